@@ -268,3 +268,35 @@ fn a_vague_error_gives_way_to_the_systems_own_words_beside_it() {
         "2 node nvml-version-mismatch",
     );
 }
+
+#[test]
+fn what_a_job_does_to_itself_is_no_fault_of_the_node() {
+    for (message, expected) in [
+        ("RuntimeError: CUDA error: initialization error", "setup cuda-initialisation"),
+        ("cuMemAlloc: CUDA_ERROR_NOT_INITIALIZED", "setup cuda-initialisation"),
+        (
+            "RuntimeError: CUDA driver initialization failed, you might not have a CUDA gpu.",
+            "setup cuda-initialisation",
+        ),
+        ("RuntimeError: Cannot re-initialize CUDA in forked subprocess.", "application cuda-after-fork"),
+        ("LogicError: cuCtxPopCurrent failed: context is destroyed", "application cuda-context-misused"),
+        ("nvidia-container-cli: device error: 7: unknown device", "setup container-gpu-request"),
+        ("slurmstepd: error: --task-prolog failed status=2", "setup slurm-own-prolog-failed"),
+        ("slurmstepd: error: TaskProlog failed status=2", "node slurm-prolog-failed"),
+    ] {
+        let exit = "srun: error: n02: task 0: Exited with exit code 2";
+        check(format!("{message}\n{exit}"), &format!("1 {expected} on n02"));
+    }
+}
+
+#[test]
+fn a_failed_task_epilog_ends_no_job() {
+    for script in ["--task-epilog", "TaskEpilog"] {
+        let epilog = format!("slurmstepd: error: {script} failed status=9");
+        check(&epilog, "healthy");
+        check(
+            format!("{epilog}\nsrun: error: n02: task 0: Exited with exit code 3"),
+            "2 unknown exit-code-3 on n02",
+        );
+    }
+}
