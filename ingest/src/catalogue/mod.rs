@@ -20,6 +20,7 @@ pub(crate) use self::rule::Blame;
 pub use self::rule::{Kind, Rule};
 pub(crate) use self::syntax::Role;
 use self::syntax::SyntaxSet;
+use crate::evidence::Evidence;
 use crate::job::JobState;
 use crate::scan::filter::{Filter, MAX_PHRASE, MIN_PHRASE};
 
@@ -33,6 +34,8 @@ pub struct Catalogue {
     by_id: HashMap<String, usize>,
     syntax: [SyntaxSet; Role::COUNT],
     filter: Filter,
+    /// What each of the site's files says, without its layout and comments.
+    site_contents: Vec<String>,
 }
 
 impl Catalogue {
@@ -52,14 +55,25 @@ impl Catalogue {
         let paths: Vec<_> = fs::read_dir(dir)
             .and_then(|entries| entries.map_ok(|entry| entry.path()).try_collect())
             .map_err(|error| unreadable(dir, error))?;
-        let mut files = Vec::new();
+        let (mut files, mut site_contents) = (Vec::new(), Vec::new());
         for path in paths.iter().filter(|path| is_rule_file(path)).sorted() {
             let text = fs::read_to_string(path).map_err(|error| unreadable(path, error))?;
             let file = RuleFile::parse(&path.display().to_string(), &text)?;
             file.pattern_error().map_or(Ok(()), Err)?;
             files.push(file);
+            site_contents.push(text.parse::<toml::Table>().map_or(text, |table| table.to_string()));
         }
-        Self::with_files(files)
+        Ok(Self { site_contents, ..Self::with_files(files)? })
+    }
+
+    /// Stands for the engine's version and every rule, the site's included. While it stays the same, so does
+    /// the diagnosis of a log. It does not depend on the machine, or on the folder and comments of a site's rules.
+    pub fn fingerprint(&self) -> String {
+        let version = format!("{} {}", env!("CARGO_PKG_VERSION"), Evidence::VERSION);
+        let rules =
+            BUILTIN.iter().map(|&(_, json)| json).chain(self.site_contents.iter().map(String::as_str));
+        let whole = [version.as_str()].into_iter().chain(rules).join("\0");
+        blake3::hash(whole.as_bytes()).to_hex()[..16].to_owned()
     }
 
     /// Every rule in force.
@@ -96,7 +110,7 @@ impl Catalogue {
             .enumerate()
             .flat_map(|(index, rule)| rule.phrases.iter().map(move |phrase| (phrase.as_bytes(), index)));
         let filter = Filter::new(phrases);
-        Ok(Self { rules, by_id, syntax, filter })
+        Ok(Self { rules, by_id, syntax, filter, site_contents: Vec::new() })
     }
 
     pub(crate) fn rule(&self, id: &str) -> Option<&Rule> {

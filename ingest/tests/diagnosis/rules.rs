@@ -83,3 +83,12 @@ fn a_mistake_names_its_file_line_and_cause() {
         assert!(mistake.contains(&format!("site.toml:{line}: ")) && mistake.contains(cause), "{mistake}");
     }
 }
+
+#[test]
+fn the_fingerprint_changes_with_the_rules_alone() {
+    let of = |rules: &str| site(rules).unwrap().fingerprint();
+    assert_eq!(CATALOGUE.fingerprint(), Catalogue::builtin().fingerprint());
+    assert_eq!(of(SEAT_RULE), of(&format!("# Seats\n{}", SEAT_RULE.replace('\n', "\r\n"))));
+    assert_ne!(of(SEAT_RULE), CATALOGUE.fingerprint());
+    assert_ne!(of(SEAT_RULE), of(&SEAT_RULE.replace("setup", "limit")));
+}
