@@ -23,6 +23,7 @@ use crate::store::clusters::Cluster;
 use crate::text::Scrubber;
 use crate::views::findings;
 use crate::views::fleet::people;
+use crate::views::time_bound::TimeBound;
 use coverage::Coverage;
 use failures::Failure;
 pub use links::Links;
@@ -119,7 +120,7 @@ impl<'a> Request<'a> {
     pub async fn report(&self, format: Format) -> Result<Report> {
         let (db, cluster, period) = (&self.app.db, self.cluster, &self.period);
         let window = findings::Query {
-            to: Some(period.last_moment()),
+            to: Some(TimeBound::Moment(period.last_moment())),
             // The dashboard's window, or one that holds a longer period.
             days: Some(period.day_count().max(findings::DEFAULT_DAYS)),
             max_age: None,

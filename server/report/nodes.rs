@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::views::findings::events::{self, EventFilter, NodeEvent};
 use crate::views::findings::{self, CitedRun, Effect, Outcome, Status, Verdict};
 use crate::views::list::Paging;
+use crate::views::time_bound::TimeBound;
 
 /// How many jobs a finding, an action or an incident cites.
 const CITED: usize = 8;
@@ -199,7 +200,7 @@ pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capp
     let mut done =
         outcomes.iter().filter(failed_in_period).map(|outcome| outcome.event.clone()).collect_vec();
     for kind in [EventKind::Drained, EventKind::Repaired, EventKind::Returned, EventKind::Cleared] {
-        let (from, to) = (Some(period.from), Some(period.last_moment()));
+        let (from, to) = (Some(TimeBound::Day(period.first_day)), Some(TimeBound::Day(period.last_day)));
         let filter = EventFilter { node: None, kind: Some(kind), from, to };
         let mut paging = Paging { limit: Some(u32::MAX), cursor: None };
         loop {

@@ -4,4 +4,5 @@ pub mod findings;
 pub mod fleet;
 pub mod job;
 pub mod list;
+pub mod time_bound;
 pub mod triage;

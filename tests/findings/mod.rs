@@ -1,6 +1,7 @@
 //! Findings, through the API, on histories with a known truth.
 
 mod actions;
+mod dates;
 mod events;
 mod offenders;
 mod signatures;

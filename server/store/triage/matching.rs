@@ -2,6 +2,7 @@
 //! that its cost does not grow with the history.
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::JobState;
 use sqlx::{PgPool, Postgres, QueryBuilder};
@@ -17,9 +18,10 @@ const RECENT_FAILURES: i64 = 10_000;
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub cluster_ids: Vec<i32>,
-    pub from: Option<DateTime<Utc>>,
-    /// The first moment that is too late.
-    pub until: Option<DateTime<Utc>>,
+    /// Empty, or one for each of `cluster_ids`, since their days start at different moments.
+    pub from: Vec<DateTime<Utc>>,
+    /// Likewise, the first moment that is too late.
+    pub until: Vec<DateTime<Utc>>,
     pub user: Option<String>,
     pub name: Option<String>,
     pub state: Option<JobState>,
@@ -83,11 +85,14 @@ impl Scan {
         let query = "select max((select at from failures where cluster_id = cluster and at <= coalesce($2, 'infinity')
                                  order by at desc offset $3 limit 1))
                      from unnest($1::int[]) cluster";
-        let end = self.past.map(|(time, _)| time).or(filter.until);
+        let end = self.past.map(|(time, _)| time).or(filter.until.iter().max().copied());
         let query = sqlx::query_scalar(query).bind(&filter.cluster_ids).bind(end).bind(RECENT_FAILURES);
         let from: Option<DateTime<Utc>> = query.fetch_one(db).await?;
-        let recent = Filter { from, ..filter.clone() };
-        Ok((from > filter.from && count(db, self.matches(&recent)).await? == limit).then_some(recent))
+        let Some(from) = from.filter(|from| filter.from.iter().all(|given| from > given)) else {
+            return Ok(None);
+        };
+        let recent = Filter { from: vec![from; filter.cluster_ids.len()], ..filter.clone() };
+        Ok((count(db, self.matches(&recent)).await? == limit).then_some(recent))
     }
 
     /// One scan for each cluster and stored signature id, since an index is in order only within those.
@@ -170,9 +175,13 @@ impl Filter {
                 sql.push(format_args!(" and {column} = ")).push_bind(value);
             }
         }
-        for (comparison, time) in [(">=", self.from), ("<", self.until)] {
-            if let Some(time) = time {
+        for (comparison, times) in [(">=", &self.from), ("<", &self.until)] {
+            // The planner can weigh a plain time, and not one that is looked up.
+            if let Ok(time) = times.iter().all_equal_value() {
                 sql.push(format_args!(" and {at} {comparison} ")).push_bind(time);
+            } else if !times.is_empty() {
+                sql.push(format_args!(" and {at} {comparison} (")).push_bind(times);
+                sql.push("::timestamptz[])[array_position(").push_bind(&self.cluster_ids).push(", cluster)]");
             }
         }
         if self.signature_ids.is_some() {

@@ -15,6 +15,7 @@ use crate::store::clusters::Cluster;
 use crate::store::events::{self, EventRow, NewEvent, Selection};
 use crate::store::names::{Directory, Node};
 use crate::views::list::{List, Paging};
+use crate::views::time_bound::TimeBound;
 
 const LONGEST_NOTE: usize = 10_000;
 /// How far ahead a fast clock or a mistaken zone may date an event. Such an action counts at once.
@@ -42,8 +43,14 @@ pub struct EventFilter {
     /// By any of its names.
     pub node: Option<String>,
     pub kind: Option<EventKind>,
-    pub from: Option<DateTime<Utc>>,
-    pub to: Option<DateTime<Utc>>,
+    /// The first day, in the cluster's zone, or the first time.
+    #[serde(default, deserialize_with = "TimeBound::unless_blank")]
+    #[param(value_type = Option<String>)]
+    pub from: Option<TimeBound>,
+    /// The last day, or the last time.
+    #[serde(default, deserialize_with = "TimeBound::unless_blank")]
+    #[param(value_type = Option<String>)]
+    pub to: Option<TimeBound>,
 }
 
 /// What is wrong with one field of an event.
@@ -169,8 +176,8 @@ pub async fn list(
     let selection = Selection {
         name_ids: filter.node.as_ref().map(name_ids).transpose()?,
         kind: filter.kind,
-        from: filter.from,
-        to: filter.to,
+        from: filter.from.map(|from| from.start(cluster.time_zone)),
+        to: filter.to.map(|to| to.end(cluster.time_zone, TimeDelta::microseconds(1))),
         after: paging.after()?,
         limit: paging.rows_to_fetch(),
     };

@@ -29,7 +29,7 @@ const SMALL: usize = 2000;
 /// The cluster's assessment. Without `max_age` it reflects every write before this call.
 pub async fn assess(app: &App, cluster: &Cluster, query: &Query) -> Result<Arc<Assessment>> {
     let max_age = Duration::from_secs(query.max_age.unwrap_or(0));
-    app.findings.get(app, cluster, query.span()?, |_| max_age).await
+    app.findings.get(app, cluster, query.span(cluster.time_zone)?, |_| max_age).await
 }
 
 /// As `assess`, but unless the query says otherwise, a large cluster's may be a minute or so old.
@@ -39,5 +39,5 @@ pub async fn assess_or_reuse(app: &App, cluster: &Cluster, query: &Query) -> Res
         None if cached.window.run_count + cached.standings.len() < SMALL => Duration::ZERO,
         None => REUSE_AGE,
     };
-    app.findings.get(app, cluster, query.span()?, max_age).await
+    app.findings.get(app, cluster, query.span(cluster.time_zone)?, max_age).await
 }

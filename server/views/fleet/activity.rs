@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
-use chrono_tz::Tz;
+use chrono_tz::{GapInfo, Tz};
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
@@ -100,11 +100,11 @@ async fn count(app: &App, cluster: &Cluster, days: u16) -> Result<Activity> {
     })
 }
 
-/// The first moment of a day. Where clocks skip midnight, that is an hour later.
+/// The first moment of a day. Where clocks skip midnight, it is when they resume; where they repeat it, the first.
 pub fn day_start(day: NaiveDate, zone: Tz) -> DateTime<Utc> {
     let midnight = day.and_time(NaiveTime::MIN);
-    let at = |hours| (midnight + TimeDelta::hours(hours)).and_local_timezone(zone).earliest();
-    at(0).or_else(|| at(1)).map_or(midnight.and_utc(), |start| start.to_utc())
+    let start = midnight.and_local_timezone(zone).earliest();
+    start.or_else(|| GapInfo::new(&midnight, &zone)?.end).map_or(midnight.and_utc(), |start| start.to_utc())
 }
 
 impl Totals {

@@ -1,6 +1,6 @@
 //! The list of jobs.
 
-use chrono::{DateTime, Datelike, Days, NaiveDate, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
@@ -16,8 +16,8 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::triage::jobs::{self as store, Column, Order, Row, Start};
 use crate::store::triage::signatures;
-use crate::views::fleet::activity::day_start;
 use crate::views::list::{List, Paging};
+use crate::views::time_bound::TimeBound;
 
 /// How many of the newest matches a page sorts by a column that has no index.
 pub const SORTED_ON_A_PAGE: i64 = 5000;
@@ -213,10 +213,14 @@ impl Filter {
             None => None,
         };
         let (title, signature_ids) = signature.map(|found| (found.signature.title, found.stored_ids)).unzip();
+        let (from, to) = (parsed::<TimeBound>("from", &self.from)?, parsed::<TimeBound>("to", &self.to)?);
+        let zones = || scope.clusters.iter().map(|cluster| cluster.time_zone);
         let filter = store::Filter {
             cluster_ids: scope.ids(),
-            from: moment("from", &self.from, Days::new(0), scope)?,
-            until: moment("to", &self.to, Days::new(1), scope)?,
+            from: from.map(|from| zones().map(|zone| from.start(zone)).collect()).unwrap_or_default(),
+            until: to
+                .map(|to| zones().map(|zone| to.end(zone, TimeDelta::zero())).collect())
+                .unwrap_or_default(),
             user: owned(&self.user),
             name: owned(&self.name),
             state: parsed("state", &self.state)?,
@@ -230,18 +234,6 @@ impl Filter {
         };
         Ok((filter, title))
     }
-}
-
-/// A time as given, or the start of the day that lies `later` than the day given.
-fn moment(name: &str, value: &Option<String>, later: Days, scope: &Scope) -> Result<Option<DateTime<Utc>>> {
-    let Some(text) = given(value) else { return Ok(None) };
-    let day = text.parse::<NaiveDate>().ok().filter(|day| (1..=9999).contains(&day.year()));
-    let time = day.map(|day| day_start(day + later, scope.zone())).or_else(|| text.parse().ok());
-    time.map(Some).ok_or_else(|| {
-        Error::BadInput(format!(
-            "`{name}` must be a day (2016-08-03) or a time with a zone (2016-08-03T20:42:00Z)"
-        ))
-    })
 }
 
 /// The stored ids of the nodes that a person means; empty if there are none.
