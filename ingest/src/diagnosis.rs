@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::nodes::NodeName;
+use crate::secrets::hide_secrets;
+
+const MAX_TEXT: usize = 1_000;
 
 /// What a run's logs and facts show. The default is a run in which nothing shows a failure.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +34,24 @@ pub struct Diagnosis {
     pub logged_at: Option<NaiveDateTime>,
 }
 
+impl Diagnosis {
+    /// With `[secret]` for the secrets in all that it quotes, as [`diagnose`](crate::diagnose) returns it.
+    #[must_use]
+    pub fn without_secrets(mut self) -> Self {
+        let cause = self.cause.iter_mut().flat_map(|cause| {
+            [&mut cause.text].into_iter().chain(&mut cause.source_location).chain(&mut cause.frames)
+        });
+        let signature = self
+            .signature
+            .iter_mut()
+            .flat_map(|signature| [&mut signature.title].into_iter().chain(&mut signature.variant));
+        for text in cause.chain(signature).chain(self.fallout.iter_mut().map(|fallout| &mut fallout.text)) {
+            *text = hide_secrets(text).chars().take(MAX_TEXT).collect();
+        }
+        self
+    }
+}
+
 /// The error that started a cascade.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -42,7 +63,7 @@ pub struct Cause {
     pub line: Option<u64>,
     /// Whose problem it is.
     pub domain: Domain,
-    /// The error as printed, in at most 1,000 characters.
+    /// The error as printed but for its secrets, in at most 1,000 characters.
     pub text: String,
     /// The place in the program's source, as in `solver.f90:212`.
     pub source_location: Option<String>,

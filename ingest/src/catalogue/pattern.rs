@@ -135,6 +135,10 @@ impl Pattern {
         self.compiled().as_ref().err().map(String::as_str)
     }
 
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     /// Whether it reads on into the lines that follow.
     pub fn spans_lines(&self) -> bool {
         self.source.contains(r"\n")

@@ -53,6 +53,7 @@ pub fn diagnose(
         why: Some(Why { cause: account.why.into(), origin: why }),
         logged_at: choice.and_then(|choice| choice.lead.time),
     }
+    .without_secrets()
 }
 
 /// All that is known of a run.

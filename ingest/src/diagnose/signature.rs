@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::cause::Choice;
 use crate::catalogue::{Catalogue, Rule};
 use crate::diagnosis::{Cause, Signature};
+use crate::secrets::{hide_in_extract, hide_secrets};
 
 /// The key of failures that only their message tells apart, whatever wrapped it.
 const BY_MESSAGE: &str = "error";
@@ -15,6 +16,8 @@ const VARIANT_FRAMES: usize = 3;
 pub(super) fn of_cause(catalogue: &Catalogue, choice: &Choice, cause: &Cause) -> Signature {
     let lead = choice.lead;
     let message = choice.last_words().map_or(&lead.message, |words| &words.message);
+    let (detail, message) =
+        (&hide_in_extract(&lead.detail, &cause.text), &hide_in_extract(message, &cause.text));
     let by_message = choice.last_words().is_some() || lead.is_generic() && !message.is_empty();
     let signature = match lead.rule {
         _ if by_message => Signature {
@@ -23,10 +26,10 @@ pub(super) fn of_cause(catalogue: &Catalogue, choice: &Choice, cause: &Cause) ->
             advice: lead.rule.and_then(|rule| rule.advice.clone()),
             variant: None,
         },
-        Some(rule) => of_rule(catalogue, rule, &lead.detail, message),
+        Some(rule) => of_rule(catalogue, rule, detail, message),
         None => Signature {
-            id: id(&lead.clue.rule, &lead.detail, message),
-            title: shorten(&lead.text),
+            id: id(&lead.clue.rule, detail, message),
+            title: shorten(&hide_secrets(&lead.text)),
             ..Signature::default()
         },
     };
