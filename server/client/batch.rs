@@ -4,6 +4,7 @@ use std::fmt;
 
 use rapsheet_ingest::job::{ClusterName, EventRecord, JobRecord};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::{Client, ClientError};
 
@@ -57,7 +58,17 @@ impl Client {
 
     /// Posts lines of JSON to a path under `/api/v1`.
     pub fn post_ndjson(&self, path: &[&str], body: &[u8]) -> Result<BatchOutcome, ClientError> {
-        let url = self.url(path);
+        self.post_lines(&self.url(path), body)
+    }
+
+    /// Posts job records from a file, whose times may have been read in the wrong zone.
+    pub fn post_imported_jobs(&self, body: &[u8]) -> Result<BatchOutcome, ClientError> {
+        let mut url = self.url(&["jobs"]);
+        url.set_query(Some("zone_assumed=true"));
+        self.post_lines(&url, body)
+    }
+
+    fn post_lines(&self, url: &Url, body: &[u8]) -> Result<BatchOutcome, ClientError> {
         let sent = self.retrying(|| {
             let request = self.with_body(self.agent.post(url.as_str()), body.len() as u64);
             self.read_json(request.content_type("application/x-ndjson").send(body))

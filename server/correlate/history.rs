@@ -20,6 +20,8 @@ pub fn hours(seconds: Time) -> f64 {
 #[derive(Debug, Default)]
 pub struct History {
     pub nodes: Vec<Node>,
+    /// How many of the nodes only logs have named. They may not exist.
+    pub unconfirmed_nodes: usize,
     /// The size that an admin gave the cluster.
     pub configured_size: Option<u32>,
     /// In any order.

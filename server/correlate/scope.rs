@@ -164,7 +164,7 @@ impl<'a> Scope<'a> {
             sightings: Vec::new(),
             lives: Vec::new(),
             former_life: vec![None; history.nodes.len()],
-            fleet_size: given.max(history.nodes.len()).max(widest).max(1),
+            fleet_size: given.max(history.nodes.len() - history.unconfirmed_nodes).max(widest).max(1),
             sees_all_work,
             sees_fleet,
             knows_fleet_size: sees_fleet || history.configured_size.is_some() || widest > history.nodes.len(),

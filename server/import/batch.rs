@@ -70,13 +70,16 @@ impl<'a> Batches<'a> {
 
 impl Batch {
     pub fn send(self, import: &Import, source: &Source) -> Result<(), ClientError> {
-        let (path, count): (&[&str], _) = match &self.route {
-            Route::Jobs => (&["jobs"], Count::Jobs),
-            Route::Events(cluster) => (&["clusters", cluster.as_str(), "events"], Count::Events),
-            Route::Aliases(cluster) => (&["clusters", cluster.as_str(), "aliases"], Count::Nodes),
+        let post = |cluster: &ClusterName, list| {
+            import.client.post_ndjson(&["clusters", cluster.as_str(), list], &self.ndjson)
+        };
+        let (sent, count) = match &self.route {
+            Route::Jobs => (import.client.post_imported_jobs(&self.ndjson), Count::Jobs),
+            Route::Events(cluster) => (post(cluster, "events"), Count::Events),
+            Route::Aliases(cluster) => (post(cluster, "aliases"), Count::Nodes),
         };
         let progress = &import.progress;
-        let outcome = match import.client.post_ndjson(path, &self.ndjson) {
+        let outcome = match sent {
             Err(refusal @ ClientError::Refused { .. }) => {
                 self.lines.iter().dedup().for_each(|&line| progress.bad_row(source, line, &refusal));
                 return Ok(());

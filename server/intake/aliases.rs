@@ -114,6 +114,9 @@ async fn rediagnose_regrouped(app: &App, cluster: &Cluster, before: &Directory) 
     let alias_count = |node: Option<&Node>| node.map_or(0, |node| node.aliases.len());
     let regrouped =
         after.nodes().iter().filter(|node| alias_count(before.by_name(&node.name)) != node.aliases.len());
-    let name_ids = regrouped.flat_map(|node| &node.name_ids).copied().collect_vec();
-    save::rediagnose(app, &cluster.name, &failures::allocated_with_origin(&app.db, &name_ids).await?).await
+    let name_ids = regrouped.clone().flat_map(|node| &node.name_ids).copied().collect_vec();
+    let names = regrouped.flat_map(Node::names).map(NodeName::as_str).collect_vec();
+    let mut run_ids = failures::allocated_with_origin(&app.db, &name_ids).await?;
+    run_ids.extend(failures::held_with_bystander(&app.db, &name_ids, &names).await?);
+    save::rediagnose(app, &cluster.name, &run_ids.into_iter().unique().collect_vec()).await
 }

@@ -1,12 +1,13 @@
 //! The runs of one transaction: finds or starts each record's run, under either id of its job.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{SubsecRound, TimeDelta, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::job::JobRecord;
 use sqlx::PgConnection;
 
+use super::matching::is_same_moment;
 use super::open_run::OpenRun;
 use super::submission::{Refusal, Submission};
 use super::{attach, facts, matching};
@@ -21,6 +22,8 @@ pub(super) struct Batch {
     by_job: HashMap<(i32, String), Vec<usize>>,
     /// Runs that turned out to be another, each with the place of that one.
     folded: HashMap<usize, usize>,
+    /// Runs that a job's own record has found or started.
+    described: HashSet<usize>,
     fresh: FreshIds,
 }
 
@@ -35,7 +38,8 @@ pub(super) fn ids_of(record: &JobRecord) -> impl Iterator<Item = &str> {
 
 impl Batch {
     pub fn new(runs: Vec<OpenRun>, fresh: FreshIds) -> Self {
-        let mut batch = Self { runs, by_job: HashMap::new(), folded: HashMap::new(), fresh };
+        let mut batch =
+            Self { runs, by_job: HashMap::new(), folded: HashMap::new(), described: HashSet::new(), fresh };
         (0..batch.runs.len()).for_each(|at| batch.index(at));
         batch
     }
@@ -53,6 +57,9 @@ impl Batch {
             Ok(at) => at,
             Err(refusal) => return Ok(Err(refusal)),
         };
+        if submission.record.job_id.step().is_none() {
+            self.described.insert(at);
+        }
         let open = &mut self.runs[at];
         if facts::absorb(&mut open.run, &submission.record) {
             open.new_hosts = Some(submission.hosts);
@@ -106,7 +113,12 @@ impl Batch {
             return Ok(());
         };
         let [into, twin] = self.runs.get_disjoint_mut([kept, gone]).expect("the runs of two ids are two");
-        if into.run.own_start().zip(twin.run.own_start()).is_some_and(|(ours, theirs)| ours != theirs) {
+        if into
+            .run
+            .own_start()
+            .zip(twin.run.own_start())
+            .is_some_and(|(ours, theirs)| !is_same_moment(ours, theirs))
+        {
             return Ok(());
         }
         if facts::fill_from_twin(&mut into.run, &twin.run) {
@@ -126,6 +138,12 @@ impl Batch {
         let record = &submission.record;
         let runs = self.runs_of(cluster_id, record);
         let found = match submission.run {
+            None if submission.zone_assumed => {
+                // The rows of one file are in one zone, so none repeats another with an offset.
+                let from_before = runs.iter().copied().filter(|(at, _)| !self.described.contains(at));
+                matching::choose_in_any_zone(from_before, record)
+                    .or_else(|| matching::choose(runs.iter().copied(), record))
+            }
             None => matching::choose(runs.iter().copied(), record),
             Some(id) => Some(chosen_by_sender(&runs, id, record).map_err(Refusal::Failed)?),
         };
@@ -170,7 +188,7 @@ impl Batch {
 fn chosen_by_sender(runs: &[(usize, &Run)], id: i64, record: &JobRecord) -> Result<usize> {
     let found = runs.iter().find(|(_, run)| run.id == id);
     let &(at, run) = found.ok_or_else(|| Error::NotFound(format!("this job has no run {id}")))?;
-    if run.own_start().zip(record.started_at).is_some_and(|(start, sent)| start != sent) {
+    if run.own_start().zip(record.started_at).is_some_and(|(start, sent)| !is_same_moment(start, sent)) {
         return Err(Error::Conflict(format!("`started_at` is not the start of the run {id}")));
     }
     Ok(at)

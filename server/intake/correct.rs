@@ -1,5 +1,7 @@
 //! Staff's corrections of a run's origin or domain. They outlast every later diagnosis.
 
+use std::collections::HashSet;
+
 use chrono::Utc;
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::{Diagnosis, Domain, Origin, OriginScope};
@@ -13,13 +15,19 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::clusters::Cluster;
 use crate::store::corrections::{self, Correction};
-use crate::store::runs;
+use crate::store::failures;
+use crate::store::names::{Directory, Node};
+use crate::store::runs::{self, Run};
+use crate::text::format::shortened;
+
+/// How many characters of an allocation a refusal quotes.
+const NODES_QUOTED: usize = 200;
 
 /// What to put right. It replaces an earlier correction of the run.
 #[derive(Debug, Default, Deserialize, ToSchema)]
 pub struct CorrectionRequest {
     pub domain: Option<Domain>,
-    /// Known nodes, each entry a name or a hostlist. An empty list says that no node is the origin.
+    /// Nodes of the job, each entry a name or a hostlist. An empty list says that no node is the origin.
     pub origin: Option<Vec<Hostlist>>,
     pub note: Option<String>,
 }
@@ -32,10 +40,7 @@ pub async fn correct(
     request: Option<CorrectionRequest>,
     by: &str,
 ) -> Result<()> {
-    let correction = match request {
-        Some(request) => Some(checked(app, cluster, run_id, request, by).await?),
-        None => None,
-    };
+    let directory = app.names.directory(&app.db, cluster).await?;
     let mut sites = Sites::default();
     sites.add(app, cluster.clone()).await?;
     let mut tx = app.db.begin().await?;
@@ -43,6 +48,13 @@ pub async fn correct(
     let mut open =
         OpenRun::load(&mut tx, stored).await?.pop().filter(|open| open.run.cluster_id == cluster.id);
     let mut open = open.take().ok_or_else(|| Error::NotFound(format!("there is no run {run_id}")))?;
+    let correction = match request {
+        Some(request) => {
+            let diagnosis = failures::diagnoses(&mut *tx, &[run_id]).await?.pop().unwrap_or_default().1;
+            Some(checked(app, &Suspects::new(&directory, &open.run, &diagnosis), run_id, request, by)?)
+        }
+        None => None,
+    };
     corrections::set(&mut tx, run_id, correction.as_ref()).await?;
     (open.correction, open.stale) = (correction, true);
     let (runs, readings) = save::read_changed(app, &sites, vec![open]).await?;
@@ -56,9 +68,9 @@ pub async fn correct(
     Ok(())
 }
 
-async fn checked(
+fn checked(
     app: &App,
-    cluster: &Cluster,
+    suspects: &Suspects,
     run_id: i64,
     request: CorrectionRequest,
     by: &str,
@@ -66,11 +78,7 @@ async fn checked(
     if request.domain.is_none() && request.origin.is_none() {
         return Err(Error::BadInput("a correction needs a `domain`, an `origin` or both".into()));
     }
-    let directory = app.names.directory(&app.db, cluster).await?;
-    let known = |typed: NodeName| match directory.find(typed.as_str()) {
-        Some(node) => Ok(node.name.to_string()),
-        None => Err(Error::BadInput(format!("origin: {} has no node named {typed}", cluster.name))),
-    };
+    let known = |typed: NodeName| suspects.resolve(&typed);
     let resolve = |lists: Vec<Hostlist>| {
         lists.iter().try_for_each(|list| app.limits.check_hosts(list)).map_err(Error::BadInput)?;
         lists.iter().flat_map(Hostlist::hosts).map(known).process_results(|names| names.unique().collect())
@@ -83,6 +91,56 @@ async fn checked(
         corrected_by: by.into(),
         corrected_at: Utc::now(),
     })
+}
+
+/// The nodes that a run's failure can have arisen on.
+struct Suspects<'a> {
+    directory: &'a Directory,
+    allocation: Option<Hostlist>,
+    allocated_ids: HashSet<i32>,
+    /// Its origin and bystanders, which need not be stored as nodes.
+    listed: Vec<&'a NodeName>,
+}
+
+impl<'a> Suspects<'a> {
+    fn new(directory: &'a Directory, run: &Run, diagnosis: &'a Diagnosis) -> Self {
+        Self {
+            directory,
+            allocation: run.allocation(),
+            allocated_ids: run.name_ids.iter().flatten().copied().collect(),
+            listed: diagnosis.origin.iter().map(|origin| &origin.name).chain(&diagnosis.bystanders).collect(),
+        }
+    }
+
+    /// The name to store for one that staff typed.
+    fn resolve(&self, typed: &NodeName) -> Result<String> {
+        let known = self.directory.find(typed.as_str());
+        let is_allocated = |node: &&Node| node.name_ids.iter().any(|id| self.allocated_ids.contains(id));
+        if let Some(node) = known.filter(is_allocated) {
+            return Ok(node.name.to_string());
+        }
+        let (stem, number) = (typed.stem(), typed.as_str().parse::<u32>().ok());
+        let is_meant = |name: &&NodeName| name.stem() == stem || number.is_some() && name.nid() == number;
+        let listed = self.listed.iter().copied().find(is_meant);
+        let name = known.map(|node| &node.name).or(listed);
+        let Some(allocation) = &self.allocation else {
+            let unknown =
+                || Error::BadInput(format!("origin: neither the cluster nor the log has a node {typed}"));
+            return name.map(NodeName::to_string).ok_or_else(unknown);
+        };
+        // The log may call one of the job's nodes by a name of another kind than the scheduler's.
+        let may_be_second_name = listed.is_some_and(|listed| {
+            !known.is_some_and(|node| node.scheduled)
+                && allocation.hosts().all(|host| host.scheme() != listed.scheme())
+        });
+        match name {
+            Some(name) if may_be_second_name => Ok(name.to_string()),
+            _ => Err(Error::BadInput(format!(
+                "origin: {typed} is not among the job's nodes, {}",
+                shortened(allocation.as_str(), NODES_QUOTED)
+            ))),
+        }
+    }
 }
 
 pub(super) fn apply(correction: &Correction, diagnosis: &mut Diagnosis) {

@@ -1,8 +1,10 @@
 //! What a record changes in its run.
 
+use chrono::{DateTime, Utc};
 use rapsheet_ingest::job::{JobRecord, JobState, Step};
 use sqlx::types::Json;
 
+use super::matching::is_rounded_from;
 use crate::store::runs::{Fact, Run};
 
 /// Past this many steps, the oldest that did not fail are dropped.
@@ -22,6 +24,13 @@ pub(super) fn absorb(run: &mut Run, record: &JobRecord) -> bool {
 
 fn set<T>(field: &mut Option<T>, value: Option<T>) {
     *field = value.or(field.take());
+}
+
+/// A time that has lost its seconds does not replace the one that has them.
+fn set_time(field: &mut Option<DateTime<Utc>>, time: Option<DateTime<Utc>>) {
+    if !time.zip(*field).is_some_and(|(time, known)| is_rounded_from(time, known)) {
+        set(field, time);
+    }
 }
 
 /// Says whether there was a gap, and the value filled it.
@@ -47,6 +56,12 @@ fn correct_from_job(run: &mut Run, record: &JobRecord) {
     if run.has_from_step(Fact::Tasks) && nodes.is_some() && nodes != run.nodes {
         run.task_count = None;
     }
+    if run.has_from_step(Fact::Start) && record.started_at.is_some() {
+        run.started_at = None;
+    }
+    if run.has_from_step(Fact::End) && end.is_some() {
+        run.ended_at = None;
+    }
     for (fact, given) in [
         (Fact::Start, record.started_at.is_some()),
         (Fact::End, end.is_some()),
@@ -63,8 +78,8 @@ fn correct_from_job(run: &mut Run, record: &JobRecord) {
     set(&mut run.nodes, nodes);
     set(&mut run.node_count, record.node_count.or(hosts).map(u32::cast_signed));
     set(&mut run.task_count, record.task_count.map(u32::cast_signed));
-    set(&mut run.started_at, record.started_at);
-    set(&mut run.ended_at, end);
+    set_time(&mut run.started_at, record.started_at);
+    set_time(&mut run.ended_at, end);
     set(&mut run.exit_code, record.exit_code);
     set(&mut run.failed_node, record.failed_node.as_ref().map(ToString::to_string));
     set(&mut run.no_log_reason, record.no_log_reason.clone());

@@ -7,6 +7,7 @@ mod bulk;
 mod commit;
 mod correct;
 mod facts;
+mod hosts;
 mod matching;
 pub mod ndjson;
 mod open_run;

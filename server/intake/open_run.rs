@@ -11,6 +11,7 @@ use rapsheet_ingest::{Catalogue, Evidence};
 use sqlx::PgConnection;
 
 use super::correct;
+use super::hosts::{self, Pair};
 use super::save::Site;
 use super::scanned::{self, ScannedLog};
 use crate::error::Result;
@@ -40,7 +41,9 @@ pub(super) struct OpenLog {
 pub(super) struct Reading {
     pub diagnosis: Diagnosis,
     /// Pairs of names that its logs prove to be one machine, and that were not known to be.
-    pub new_aliases: Vec<(NodeName, NodeName)>,
+    pub new_aliases: Vec<Pair>,
+    /// Pairs that its logs may have taught before its allocation was known, and that this refutes.
+    pub refuted_aliases: Vec<Pair>,
 }
 
 impl OpenRun {
@@ -120,10 +123,12 @@ fn read_logs<'l>(
     let (facts, aliases) = (run.facts(), site.directory.aliases());
     let read = |logs: &[(&str, &Evidence)]| {
         let diagnosis = rapsheet_ingest::diagnose(catalogue, logs, &facts, aliases);
-        let mut new_aliases = rapsheet_ingest::proven_aliases(logs);
+        let mut proven = rapsheet_ingest::proven_aliases(logs);
         // Spellings of one name form a node without a proof.
-        new_aliases.retain(|(a, b)| a.stem() != b.stem() && !aliases.same(a, b));
-        Reading { diagnosis, new_aliases }
+        proven.retain(|(a, b)| a.stem() != b.stem());
+        let (mut new_aliases, refuted_aliases) = hosts::sift_aliases(proven, facts.allocation.as_ref());
+        new_aliases.retain(|(a, b)| !aliases.same(a, b));
+        Reading { diagnosis, new_aliases, refuted_aliases }
     };
     let error = |names: &[&str]| {
         format!(

@@ -11,6 +11,7 @@ use rapsheet_ingest::job::ClusterName;
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgTransaction};
 
+use super::hosts;
 use super::open_run::{OpenRun, Reading};
 use crate::app::App;
 use crate::error::Result;
@@ -94,7 +95,7 @@ pub(super) async fn write(
         if let Some(hosts) = new_hosts {
             run.name_ids = Some(ids.by_ref().take(hosts.len()).collect());
         }
-        let origin_ids = ids.by_ref().take(reading.diagnosis.origin.len()).collect();
+        let origin_ids = ids.by_ref().take(hosts::recorded_origin(run, &reading.diagnosis).len()).collect();
         let pairs = ids.by_ref().take(2 * reading.new_aliases.len()).tuples();
         proofs.extend(pairs.map(|name_ids| Proof { cluster_id: run.cluster_id, run_id: run.id, name_ids }));
         if let Some(failure) = Failure::new(run, &reading.diagnosis, origin_ids) {
@@ -109,10 +110,13 @@ pub(super) async fn write(
         runs.iter().filter(|open| open.as_stored.is_some()).map(|open| open.run.id).collect_vec();
     failures::delete(&mut tx, &rediagnosed).await?;
     failures::insert(&mut tx, &failures, &diagnoses).await?;
-    let taught = aliases::learn(&mut tx, &proofs).await?;
+    let mut taught = aliases::learn(&mut tx, &proofs).await?;
+    for (open, reading) in runs.iter().zip(&readings).filter(|(open, _)| open.as_stored.is_some()) {
+        taught.extend(aliases::unlearn(&mut tx, &open.run, &reading.refuted_aliases).await?);
+    }
     tx.commit().await?;
     app.names.remember(registered);
-    for site in taught.iter().filter_map(|cluster_id| sites.by_id.get(cluster_id)) {
+    for site in taught.iter().unique().filter_map(|cluster_id| sites.by_id.get(cluster_id)) {
         // A task of its own goes on if the client hangs up.
         tokio::spawn(super::aliases::follow_up(app.clone(), site.clone())).await?;
     }
@@ -123,7 +127,7 @@ pub(super) async fn write(
 fn names_of<'a>(open: &'a OpenRun, reading: &'a Reading) -> impl Iterator<Item = Wanted<'a>> {
     let cluster_id = open.run.cluster_id;
     let allocated = open.new_hosts.iter().flatten().map(move |name| (cluster_id, name, true));
-    let origin = reading.diagnosis.origin.iter().map(|origin| &origin.name);
+    let origin = hosts::recorded_origin(&open.run, &reading.diagnosis).iter().map(|origin| &origin.name);
     let aliased = reading.new_aliases.iter().flat_map(|(name, other)| [name, other]);
     allocated.chain(origin.chain(aliased).map(move |name| (cluster_id, name, false)))
 }

@@ -13,11 +13,13 @@ const MAX_TEXT_LENGTH: usize = 1024;
 const MAX_USER_LENGTH: usize = 256;
 const MAX_LOG_NAME_LENGTH: usize = 512;
 
-/// What a token's ties allow it to write. The default is anything.
+/// Who sends records, with what its token's ties allow it to write. The default is anything.
 #[derive(Debug, Clone, Default)]
 pub struct Writer {
     pub cluster: Option<ClusterName>,
     pub user: Option<String>,
+    /// It read its records' times in a zone that their file did not state.
+    pub zone_assumed: bool,
 }
 
 /// The name under which a log is put.
@@ -53,6 +55,7 @@ pub(super) struct Submission {
     pub run: Option<i64>,
     /// The sender may write only this user's runs.
     pub owner: Option<String>,
+    pub zone_assumed: bool,
 }
 
 /// Why one record is not stored.
@@ -80,7 +83,14 @@ impl Submission {
         let inline = record.log.take().map(|text| ScannedLog::read(&app.catalogue, text.as_bytes()));
         let log = inline.transpose().map_err(Refusal::Failed)?.map(|log| (None, log));
         let hosts = record.nodes.iter().flat_map(|nodes| nodes.hosts()).collect();
-        Ok(Self { record, hosts, log, run: None, owner: writer.user.clone() })
+        Ok(Self {
+            record,
+            hosts,
+            log,
+            run: None,
+            owner: writer.user.clone(),
+            zone_assumed: writer.zone_assumed,
+        })
     }
 }
 

@@ -95,3 +95,10 @@ pub async fn allocated_with_origin(db: &PgPool, name_ids: &[i32]) -> Result<Vec<
                  where origin_scope = 'some' and origin_ids && $1 and name_ids is not null";
     Ok(sqlx::query_scalar(query).bind(name_ids).fetch_all(db).await?)
 }
+
+/// The failed runs that held one of these ids and name one of these hosts as a bystander.
+pub async fn held_with_bystander(db: &PgPool, name_ids: &[i32], names: &[&str]) -> Result<Vec<i64>> {
+    let query = "select id from runs join diagnoses on run_id = id
+                 where has_log and name_ids && $1 and diagnosis -> 'bystanders' ?| $2";
+    Ok(sqlx::query_scalar(query).bind(name_ids).bind(names).fetch_all(db).await?)
+}

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::job::{Facts, JobId, JobState, Step};
+use rapsheet_ingest::nodes::Hostlist;
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgPool};
 
@@ -72,13 +73,19 @@ impl Run {
         self.steps.as_ref().map_or(&[], |steps| steps)
     }
 
+    /// A step may have run on a part of the allocation, so its nodes must not rule out the rest.
+    pub fn allocation(&self) -> Option<Hostlist> {
+        if self.has_from_step(Fact::Nodes) {
+            return None;
+        }
+        self.nodes.as_ref()?.parse().ok()
+    }
+
     pub fn facts(&self) -> Facts {
-        // A step may have run on a part of the allocation, which must not rule out the rest.
-        let allocation = self.nodes.as_ref().filter(|_| !self.has_from_step(Fact::Nodes));
         Facts {
             state: self.state(),
             exit_code: self.exit_code,
-            allocation: allocation.and_then(|nodes| nodes.parse().ok()),
+            allocation: self.allocation(),
             node_count: self.node_count.map(i32::cast_unsigned),
             task_count: self.task_count.map(i32::cast_unsigned),
             steps: self.steps().to_vec(),

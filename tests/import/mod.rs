@@ -1,5 +1,6 @@
 //! `rapsheet import` against a real server. The formats' details are tested in `ingest`.
 
+mod again;
 mod logs;
 mod records;
 

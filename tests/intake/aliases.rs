@@ -10,7 +10,7 @@ fn abort_on(cname: &str) -> String {
 }
 
 /// One rank under two names.
-fn proof(cname: &str, host: &str) -> String {
+pub fn proof(cname: &str, host: &str) -> String {
     format!("{}srun: error: {host}: task 7: Aborted\n", abort_on(cname))
 }
 
@@ -93,9 +93,18 @@ fn a_site_states_its_own_aliases() {
 #[test]
 fn undoing_an_alias_gives_back_the_origin_that_it_had_ruled_out() {
     let server = Server::start();
-    server.post_jobs([record("1", json!({"nodes": "n[1-2]", "log": ecc_on("gpu7")}))]);
-    server.post("/clusters/c/aliases", json!({"node": "n9", "aliases": ["gpu7"]}));
+    server.post_jobs([record("1", json!({"nodes": "n[1-2]", "log": ecc_on("x1000c0s7b0n0")}))]);
+    server.post("/clusters/c/aliases", json!({"node": "n9", "aliases": ["x1000c0s7b0n0"]}));
     assert_eq!(job(&server, "1")["diagnosis"]["origin"], json!([]));
-    server.api("DELETE", "/clusters/c/nodes/n9/aliases/gpu7", json!(null)).ok();
-    assert_eq!(history(&server, "gpu7"), ["1"]);
+    server.api("DELETE", "/clusters/c/nodes/n9/aliases/x1000c0s7b0n0", json!(null)).ok();
+    assert_eq!(history(&server, "x1000c0s7b0n0"), ["1"]);
+}
+
+#[test]
+fn a_stated_alias_brings_the_logs_name_into_the_allocation() {
+    let server = Server::start();
+    server.post_jobs([record("1", json!({"nodes": "n[1-2]", "log": ecc_on("vm-77")}))]);
+    assert_eq!(history(&server, "n2"), [""; 0]);
+    server.post("/clusters/c/aliases", json!({"node": "n2", "aliases": ["vm-77"]}));
+    assert_eq!(history(&server, "n2"), ["1"]);
 }

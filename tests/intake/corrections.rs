@@ -34,3 +34,20 @@ fn a_correction_that_cannot_be_right_is_refused() {
     server.api("PUT", "/clusters/c/jobs/2/correction", json!({"domain": "node"})).problem(409);
     assert_eq!(server.database.sql("select count(*) from corrections"), ["0"]);
 }
+
+#[test]
+fn the_origin_can_be_any_node_of_the_job_and_no_other() {
+    let server = Server::start();
+    let log = format!("{}srun: error: n2: task 9: Terminated\n", ecc_on("n1"));
+    server.post_jobs([record("1", json!({"log": log}))]);
+    assert_eq!(job(&server, "1")["diagnosis"]["bystanders"], json!(["n2"]));
+    server.api("PUT", CORRECTION, json!({"origin": ["N2"]})).ok();
+    assert_eq!(history(&server, "n2"), ["1"]);
+
+    server.post_jobs([record("1", json!({"nodes": "n[1-3]"})), record("2", json!({"nodes": "n4,gpu1"}))]);
+    for outside in ["n4", "gpu1", "n[3-4]"] {
+        let refusal = server.api("PUT", CORRECTION, json!({"origin": [outside]})).problem(422);
+        assert!(refusal.contains("not among the job's nodes, n[1-3]"), "{refusal}");
+    }
+    server.api("PUT", CORRECTION, json!({"origin": ["n3"]})).ok();
+}

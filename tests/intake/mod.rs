@@ -3,6 +3,7 @@
 mod aliases;
 mod corrections;
 mod faults;
+mod hosts;
 mod limits;
 mod logs;
 mod metrics;

@@ -182,3 +182,44 @@ fn facts_that_come_after_the_log_change_its_diagnosis() {
     server.post("/jobs", record("1", json!({"nodes": "n[1-4]"})));
     assert_eq!(history(&server, "n9"), [""; 0], "a host outside the allocation is no origin");
 }
+
+#[test]
+fn two_clocks_or_lost_seconds_make_no_second_run_but_a_quick_requeue_does() {
+    // Each record is its start, end, state and nodes.
+    let cases = [
+        (
+            "a hook and the accounting",
+            ["10:00:05 11:00:05 FAILED n1,n2", "10:00:06 11:00:40 TIMEOUT n[1-2]"],
+            1,
+        ),
+        ("a job of no length", ["10:00:05 10:00:05 FAILED n1", "10:00:06 10:00:06 FAILED N1.lab"], 1),
+        ("while it ran", ["10:00:05 - RUNNING n1", "10:00:06 11:00:00 FAILED n1"], 1),
+        ("lost seconds", ["10:00:45 11:00:50 FAILED n1", "10:00:00 11:00:00 FAILED n1"], 1),
+        (
+            "lost seconds of a short run",
+            ["10:00:35 10:00:50 REQUEUED n1", "10:00:00 10:00:00 REQUEUED n1"],
+            1,
+        ),
+        ("lost seconds of an end", ["- 11:00:50 CANCELLED n1", "- 11:00:00 CANCELLED n1"], 1),
+        ("a requeue within seconds", ["10:00:05 10:00:06 REQUEUED n1", "10:00:07 10:00:08 REQUEUED n1"], 2),
+        ("a requeue that then ran", ["10:00:05 10:00:06 FAILED n1", "10:00:07 12:00:00 FAILED n1"], 2),
+        ("a requeue elsewhere", ["10:00:05 10:00:06 FAILED n1", "10:00:07 10:00:08 FAILED n2"], 2),
+        ("a requeue that is running", ["10:00:05 10:00:06 REQUEUED n1", "10:00:07 - RUNNING n1"], 2),
+        ("a requeue within the minute", ["10:00:00 10:00:20 NODE_FAIL n1", "10:00:40 10:00:55 FAILED n1"], 2),
+        ("the same again an hour later", ["10:00:05 10:30:05 FAILED n1", "11:00:05 11:30:05 FAILED n1"], 2),
+    ];
+    let server = Server::start();
+    for (number, (what, [first, second], runs)) in cases.into_iter().enumerate() {
+        for (order, records) in [[first, second], [second, first]].into_iter().enumerate() {
+            let id = (2 * number + order).to_string();
+            for text in records {
+                let words: Vec<_> = text.split(' ').collect();
+                let time = |time: &str| (time != "-").then(|| format!("2026-03-01T{time}Z"));
+                let facts = json!({"started_at": time(words[0]), "ended_at": time(words[1]),
+                                   "state": words[2], "nodes": words[3]});
+                server.post("/jobs", record(&id, facts));
+            }
+            assert_eq!(job(&server, &id)["run_count"], runs, "{what}, order {order}");
+        }
+    }
+}

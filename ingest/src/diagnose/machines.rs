@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Run;
 use super::proof::{proven_aliases, scheme};
 use crate::diagnosis::Origin;
-use crate::nodes::{Aliases, Hostlist, NodeName};
+use crate::nodes::{Aliases, Hostlist, Location, NodeName};
 
 const MAX_BYSTANDERS: usize = 1_000;
 /// A larger allocation is not expanded.
@@ -70,13 +70,19 @@ impl<'a> Machines<'a> {
         Machine { name, aliases: names.into_iter().unique().collect(), allocated: allocated.is_some() }
     }
 
-    /// Whether it is named like the allocation's nodes and is none of them. A job can print anything.
+    /// Whether the run had an allocation that lacks it. A job can print anything. A name that spells a
+    /// location, where the allocation's are of another kind, may be a second name of one of its nodes.
     pub fn is_foreign(&self, machine: &Machine) -> bool {
-        let schemes = || {
-            self.schemes.get_or_init(|| self.allocated().values().map(|names| scheme(&names[0])).collect())
-        };
-        !machine.allocated
-            && machine.aliases.iter().chain([&machine.name]).any(|name| schemes().contains(&scheme(name)))
+        if machine.allocated || self.allocation().is_none() {
+            return false;
+        }
+        Location::of(&machine.name).is_none() || self.is_named_like_allocation(machine)
+    }
+
+    pub fn is_named_like_allocation(&self, machine: &Machine) -> bool {
+        let schemes =
+            self.schemes.get_or_init(|| self.allocated().values().map(|names| scheme(&names[0])).collect());
+        machine.aliases.iter().chain([&machine.name]).any(|name| schemes.contains(&scheme(name)))
     }
 
     /// The machines that the logs name, each once.

@@ -55,6 +55,7 @@ impl<'a> Builder<'a> {
             directory,
             history: History {
                 nodes: nodes.collect(),
+                unconfirmed_nodes: directory.nodes().iter().filter(|node| !node.confirmed).count(),
                 configured_size: cluster.size.map(i32::unsigned_abs),
                 zone: cluster.time_zone,
                 ..History::default()

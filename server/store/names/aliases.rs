@@ -1,11 +1,12 @@
 //! What logs have proven, and the site has stated, about names.
 
 use itertools::Itertools;
-use rapsheet_ingest::nodes::Location;
+use rapsheet_ingest::nodes::{Location, NodeName};
 use sqlx::{PgConnection, PgPool};
 
 use crate::error::Result;
 use crate::store::clusters::Cluster;
+use crate::store::runs::Run;
 
 /// Two names that are one machine or, if undone, are not.
 #[derive(Debug, Clone, Copy, sqlx::FromRow)]
@@ -48,6 +49,28 @@ pub async fn learn(tx: &mut PgConnection, proofs: &[Proof]) -> Result<Vec<i32>> 
         .map(|proof| (proof.cluster_id, proof.run_id, proof.name_ids.0, proof.name_ids.1))
         .multiunzip();
     Ok(sqlx::query_scalar(query).bind(clusters).bind(runs).bind(names).bind(others).fetch_all(tx).await?)
+}
+
+/// Forgets those of the pairs that this run taught, and gives its cluster if there were any.
+pub async fn unlearn(
+    tx: &mut PgConnection,
+    run: &Run,
+    pairs: &[(NodeName, NodeName)],
+) -> Result<Option<i32>> {
+    if pairs.is_empty() {
+        return Ok(None);
+    }
+    let query = "with removed as (
+                     delete from aliases
+                     using unnest($3::text[], $4::text[]) as pair (a, b), names as a, names as b
+                     where (a.cluster_id, a.name, b.cluster_id, b.name) = ($1, pair.a, $1, pair.b)
+                       and (name_id, other_id, run_id) = (least(a.id, b.id), greatest(a.id, b.id), $2)
+                     returning aliases.id)
+                 update clusters set directory_version = directory_version + 1
+                 where id = $1 and exists (select from removed) returning id";
+    let (names, others): (Vec<_>, Vec<_>) = pairs.iter().map(|(a, b)| (a.as_str(), b.as_str())).unzip();
+    let query = sqlx::query_scalar(query).bind(run.cluster_id).bind(run.id).bind(names).bind(others);
+    Ok(query.fetch_optional(tx).await?)
 }
 
 /// Records that each pair is one machine or, if `undone`, that it is not.

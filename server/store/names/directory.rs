@@ -1,6 +1,6 @@
 //! A cluster's nodes, in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use rapsheet_ingest::nodes::{Aliases, Location, NodeName};
@@ -22,6 +22,10 @@ pub struct Node {
     pub location: Location,
     /// The ids under which runs, failures and events refer to it.
     pub name_ids: Vec<i32>,
+    /// An allocation has held it.
+    pub scheduled: bool,
+    /// The scheduler or the site has named it, and not only logs.
+    pub confirmed: bool,
 }
 
 /// The nodes of one cluster, in the natural order of their names.
@@ -46,14 +50,32 @@ impl Directory {
         // A twin that is stored is in the group already, or was kept out of it.
         let unstored_twin =
             |name: &NodeName| twins.xc_twin(name).filter(|twin| !stored_ids.contains_key(twin));
-        let mut nodes = grouping.groups().map(|rows| Node::new(&rows, unstored_twin)).collect_vec();
+        let stated = links.iter().filter(|link| link.stated && !link.undone);
+        let stated: HashSet<_> = stated.map(|link| link.name_id).collect();
+        let mut nodes = grouping.groups().map(|rows| Node::new(&rows, &stated, unstored_twin)).collect_vec();
         nodes.sort_by(|a, b| a.name.natural_cmp(&b.name));
 
-        let (first_id, last_id) = names.iter().map(|row| row.id).minmax().into_option().unwrap_or_default();
         let groups =
             nodes.iter().filter(|node| node.name_ids.len() > 1).map(|node| node.names().cloned().collect());
+        let aliases = Aliases::new(groups.collect(), grouping.xc_row_width);
+        Self::of_nodes(nodes, stored_ids, aliases)
+    }
+
+    /// Without the nodes that only logs have named, but for those with one of the `cited` ids. One with
+    /// a `reported` id counts as confirmed.
+    pub(super) fn fleet(&self, reported: &HashSet<i32>, cited: &HashSet<i32>) -> Self {
+        let is_in = |ids: &HashSet<i32>, node: &Node| node.name_ids.iter().any(|id| ids.contains(id));
+        let kept = self.nodes.iter().filter_map(|node| {
+            let confirmed = node.confirmed || is_in(reported, node);
+            (confirmed || is_in(cited, node)).then(|| Node { confirmed, ..node.clone() })
+        });
+        Self::of_nodes(kept.collect(), self.stored_ids.clone(), self.aliases.clone())
+    }
+
+    fn of_nodes(mut nodes: Vec<Node>, stored_ids: HashMap<NodeName, i32>, aliases: Aliases) -> Self {
+        let (first_id, last_id) = stored_ids.values().copied().minmax().into_option().unwrap_or_default();
         let mut directory = Self {
-            aliases: Aliases::new(groups.collect(), grouping.xc_row_width),
+            aliases,
             by_id: vec![None; (last_id - first_id) as usize + 1],
             first_id,
             stored_ids,
@@ -113,7 +135,11 @@ impl Directory {
 }
 
 impl Node {
-    fn new(rows: &[&NameRow], twin: impl Fn(&NodeName) -> Option<NodeName>) -> Self {
+    fn new(
+        rows: &[&NameRow],
+        stated_ids: &HashSet<i32>,
+        twin: impl Fn(&NodeName) -> Option<NodeName>,
+    ) -> Self {
         let scheduled = rows.iter().find(|row| row.scheduled).map(|row| &row.name);
         let stored = rows.iter().map(|row| &row.name);
         let names = stored.clone().cloned().chain(stored.filter_map(twin)).collect_vec();
@@ -122,6 +148,8 @@ impl Node {
         let nid = names.iter().find(|name| name.nid().is_some());
         let spelled = names.iter().find_map(Location::of).unwrap_or_default();
         let stated = |part: fn(&NameRow) -> &Option<String>| rows.iter().find_map(|row| part(row).clone());
+        let is_located =
+            |row: &NameRow| row.cabinet.is_some() || row.chassis.is_some() || row.blade.is_some();
         Self {
             index: 0,
             name: name.clone(),
@@ -133,6 +161,10 @@ impl Node {
                 blade: stated(|row| &row.blade).or(spelled.blade),
             },
             name_ids: rows.iter().map(|row| row.id).collect(),
+            scheduled: scheduled.is_some(),
+            confirmed: rows
+                .iter()
+                .any(|row| row.scheduled || is_located(row) || stated_ids.contains(&row.id)),
         }
     }
 

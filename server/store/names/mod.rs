@@ -4,7 +4,7 @@ pub mod aliases;
 mod directory;
 mod grouping;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, RwLock};
 
 use itertools::Itertools;
@@ -66,6 +66,21 @@ impl Names {
             Some((cached, directory)) if *cached == stamp => Ok(directory.clone()),
             _ => Ok(slot.insert((stamp, load(db, cluster).await?)).1.clone()),
         }
+    }
+
+    /// The nodes to judge. A name that only a log gave is among them while a failure points at it.
+    pub async fn fleet(&self, db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
+        let directory = self.directory(db, cluster).await?;
+        if directory.nodes().iter().all(|node| node.confirmed) {
+            return Ok(directory);
+        }
+        let query = "select array(select distinct name_id from node_events where cluster_id = $1),
+                            array(select distinct unnest(origin_ids) from failures
+                                  where cluster_id = $1 and origin_scope = 'some')";
+        let (reported, cited): (Vec<i32>, Vec<i32>) =
+            sqlx::query_as(query).bind(cluster.id).fetch_one(db).await?;
+        let build = move || directory.fleet(&HashSet::from_iter(reported), &HashSet::from_iter(cited));
+        Ok(Arc::new(tokio::task::spawn_blocking(build).await?))
     }
 
     /// A directory with the cluster's current aliases, which may lack its newest names. It costs an

@@ -39,7 +39,7 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    /// By any name of the node. None for one that is newer than this assessment.
+    /// By any name of the node. None for one that is newer than this assessment, or that a log only mentioned.
     pub fn standing(&self, node: &NodeName) -> Option<&Standing> {
         self.directory.by_name(node).map(|node| &self.standings[node.index])
     }
@@ -65,7 +65,7 @@ impl Assessment {
 
     pub(super) async fn compute(app: &App, cluster: &Cluster, span: Span) -> Result<Self> {
         let now = Utc::now();
-        let directory = app.names.directory(&app.db, cluster).await?;
+        let directory = app.names.fleet(&app.db, cluster).await?;
         let to = match span.to {
             Some(to) => to.clamp(DateTime::UNIX_EPOCH, now),
             None => store::findings::newest(&app.db, cluster, now).await?.unwrap_or(now),

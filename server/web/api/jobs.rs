@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use rapsheet_ingest::job::JobRecord;
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -26,8 +26,17 @@ pub fn routes() -> OpenApiRouter<App> {
 
 impl From<Caller> for Writer {
     fn from(Caller { cluster, user, .. }: Caller) -> Self {
-        Self { cluster, user }
+        Self { cluster, user, zone_assumed: false }
     }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Provenance {
+    /// The times had no zone, and the sender assumed one. A record then corrects a run that it repeats
+    /// but for a zone's offset.
+    #[serde(default)]
+    zone_assumed: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -46,16 +55,22 @@ struct JobsStored {
 ///
 /// One record as JSON, or any number as NDJSON. Good lines are stored; if any is bad, a 422 lists
 /// each in `errors`. Sending a record again changes nothing.
-#[utoipa::path(post, path = "/jobs", tag = "jobs",
+#[utoipa::path(post, path = "/jobs", tag = "jobs", params(Provenance),
     request_body(content((JobRecord = "application/json"), (String = "application/x-ndjson"))),
     responses((status = OK, body = JobsStored)))]
-async fn upload_jobs(State(app): State<App>, caller: Caller, body: Upload) -> Result<Json<JobsStored>> {
+async fn upload_jobs(
+    State(app): State<App>,
+    caller: Caller,
+    Query(Provenance { zone_assumed }): Query<Provenance>,
+    body: Upload,
+) -> Result<Json<JobsStored>> {
     caller.require(Permission::Upload)?;
+    let writer = Writer { zone_assumed, ..caller.into() };
     if body.is_ndjson {
-        let receipt = intake::store_ndjson(&app, body, caller.into()).await?;
+        let receipt = intake::store_ndjson(&app, body, writer).await?;
         return Ok(Json(JobsStored { receipt, job_id: None, run_id: None }));
     }
-    let stored = intake::store_json(&app, body, caller.into()).await?;
+    let stored = intake::store_json(&app, body, writer).await?;
     let receipt = Receipt { stored: 1, ..Receipt::default() };
     Ok(Json(JobsStored { receipt, job_id: Some(stored.job_id), run_id: Some(stored.run_id) }))
 }

@@ -173,6 +173,11 @@ impl Tracer<'_> {
                 ranks.ranges().flat_map(|(first, last)| first..=last).take(MAX_RANKS_PER_NODE).collect();
             origin[index].rank_count = ranks.len();
         }
+        // More machines than the job had cannot all be its nodes under second names.
+        if self.machines.allocation().is_some_and(|nodes| origin.len() > nodes.len()) {
+            let unproven = origin.extract_if(.., |node| !self.machines.get(&node.name).allocated);
+            foreign = unproven.last().map(|node| node.name);
+        }
         let why = match foreign.filter(|_| origin.is_empty()) {
             Some(name) => format!("The log points to {name}, which is not among the job's nodes."),
             None => why.to_owned(),

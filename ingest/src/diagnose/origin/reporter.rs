@@ -89,7 +89,7 @@ impl Tracer<'_> {
     /// A name of another scheme than the allocation's, such as a container's.
     fn is_other_name(&self, pointer: &Pointer) -> bool {
         let machine = self.machines.get(&pointer.host);
-        !machine.allocated && !self.machines.is_foreign(&machine)
+        !machine.allocated && !self.machines.is_named_like_allocation(&machine)
     }
 
     /// Whether a worker that met the cause is numbered below the first worker of every node found.
