@@ -1,6 +1,6 @@
 //! What was done to or reported of nodes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
@@ -19,6 +19,14 @@ macro_rules! select_events {
              from node_events e left join current_signatures s on s.stored_id = e.signature_id ",
             $rest
         )
+    };
+}
+
+/// A recording is one action on several nodes. One statement stored it, so its events share `recorded_at`.
+macro_rules! same_recording {
+    () => {
+        "(e.cluster_id, e.at, e.kind, e.note, e.recorded_by, e.recorded_at)
+         = (one.cluster_id, one.at, one.kind, one.note, one.recorded_by, one.recorded_at)"
     };
 }
 
@@ -116,6 +124,29 @@ pub async fn delete(db: &PgPool, cluster: &Cluster, id: i64) -> Result<()> {
     let query = "delete from node_events where cluster_id = $1 and id = $2";
     sqlx::query(query).bind(cluster.id).bind(id).execute(db).await?;
     Ok(())
+}
+
+/// For each of these events, how many its recording holds.
+pub async fn recording_sizes(db: &PgPool, event_ids: &[i64]) -> Result<HashMap<i64, i64>> {
+    let query = concat!(
+        "select unnest(ids), size
+         from (select cluster_id, at, kind, note, recorded_by, recorded_at, array_agg(id) as ids
+               from node_events where id = any($1) group by 1, 2, 3, 4, 5, 6) one,
+              lateral (select count(*) as size from node_events e where ",
+        same_recording!(),
+        ") counted"
+    );
+    Ok(HashMap::from_iter(sqlx::query_as::<_, (i64, i64)>(query).bind(event_ids).fetch_all(db).await?))
+}
+
+/// Deletes an event with all that were recorded with it, and gives the ids of their nodes' names.
+pub async fn delete_recording(db: &PgPool, cluster: &Cluster, event_id: i64) -> Result<Vec<i32>> {
+    let query = concat!(
+        "delete from node_events e using node_events one where one.cluster_id = $1 and one.id = $2 and ",
+        same_recording!(),
+        " returning e.name_id"
+    );
+    Ok(sqlx::query_scalar(query).bind(cluster.id).bind(event_id).fetch_all(db).await?)
 }
 
 /// Those of these ids that are signatures.

@@ -73,7 +73,7 @@ test("a mistyped node is created only on request, and an event is deleted only o
   await page.goto("/clusters/vale/events");
   await page.getByLabel("Nodes").fill("m007");
   await page.getByRole("button", { name: "Record" }).click();
-  await page.getByLabel("Create 1 new node").check();
+  await page.getByLabel("Record it for 1 node: m007").check();
   await assertAccessible(page);
   await page.getByRole("button", { name: "Record" }).click();
   await page.waitForURL("**/nodes/m007*");

@@ -215,7 +215,7 @@ async fn named(app: &App, cluster: &Cluster, rows: Vec<EventRow>) -> Result<Vec<
 }
 
 /// On a Cray, staff call a node by the bare number of its nid.
-fn spelled_out(name: &NodeName, directory: &Directory) -> NodeName {
+pub fn spelled_out(name: &NodeName, directory: &Directory) -> NodeName {
     let as_nid = || {
         let number: u32 = name.as_str().parse().ok()?;
         let known = directory.nodes().iter().flat_map(Node::names).find(|name| name.nid().is_some())?;

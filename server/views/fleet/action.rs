@@ -1,5 +1,7 @@
 //! An action on one node or many, as staff type it.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, MappedLocalTime, NaiveDate, NaiveTime, Utc};
 use chrono_tz::Tz;
 use itertools::Itertools;
@@ -7,11 +9,12 @@ use rapsheet_ingest::job::{EventKind, EventRecord};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::Deserialize;
 
-use super::activity::day_start;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::clusters::Cluster;
-use crate::views::findings::events;
+use crate::store::events::{delete_recording, recording_sizes};
+use crate::store::names::Directory;
+use crate::views::findings::events::{self, NodeEvent};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -24,22 +27,37 @@ pub struct Action {
     pub time: String,
     pub note: String,
     pub signature: String,
-    /// The unknown nodes that staff have agreed to create.
-    pub create: String,
+    /// The nodes that staff were shown, and have agreed to.
+    pub agreed: String,
 }
 
 pub enum Recording {
     Done {
         kind: EventKind,
         nodes: Hostlist,
+        /// The event to give `undo`; none if that would delete more than this action.
+        undo: Option<i64>,
     },
-    /// Nothing is recorded until staff agree to create these.
-    Unknown(Hostlist),
+    /// Nothing is recorded until staff agree to this.
+    Doubtful(Reading),
+}
+
+/// What a typed hostlist is taken to mean.
+pub struct Reading {
+    /// All that the action would touch.
+    pub nodes: Hostlist,
+    /// The typed names that are not their nodes' own.
+    pub inexact: Hostlist,
+    /// Their nodes, in the same order.
+    pub taken_for: Hostlist,
+    /// The nodes that would come into being.
+    pub unknown: Hostlist,
 }
 
 pub async fn record(app: &App, cluster: &Cluster, by: &str, action: &Action) -> Result<Recording> {
     let hostlist: Hostlist = action.nodes.parse().map_err(Error::bad_input)?;
     app.limits.check_hosts(&hostlist).map_err(Error::BadInput)?;
+    hostlist.hosts().try_for_each(|host| check_is_one_name(&host)).map_err(Error::BadInput)?;
     if hostlist.is_empty() {
         return Err(Error::BadInput("name at least one node".into()));
     }
@@ -49,23 +67,85 @@ pub async fn record(app: &App, cluster: &Cluster, by: &str, action: &Action) -> 
     }
     let at = action.moment(cluster.time_zone, Utc::now())?;
 
-    let directory = app.names.directory(&app.db, cluster).await?;
-    let unknown = hostlist.hosts().filter(|host| directory.find(host.as_str()).is_none()).collect_vec();
-    let unknown = Hostlist::fold_sorted(&unknown);
-    if !unknown.is_empty() && unknown.as_str() != action.create {
-        return Ok(Recording::Unknown(unknown));
+    let reading = Reading::of(&hostlist, &*app.names.directory(&app.db, cluster).await?);
+    let is_as_typed = reading.inexact.is_empty() && reading.unknown.is_empty();
+    if !is_as_typed && reading.nodes.as_str() != action.agreed {
+        return Ok(Recording::Doubtful(reading));
     }
-    let name_of = |host: NodeName| directory.find(host.as_str()).map_or(host, |node| node.name.clone());
-    let nodes = hostlist.hosts().map(name_of).unique().collect_vec();
-    let records = nodes.iter().map(|node| EventRecord {
-        node: node.clone(),
+    let records = reading.nodes.hosts().map(|node| EventRecord {
+        node,
         kind,
         at: Some(at),
         note: Some(action.note.replace("\r\n", "\n")),
         signature: Some(action.signature.clone()),
     });
-    events::record(app, cluster, by, &records.collect_vec()).await?;
-    Ok(Recording::Done { kind, nodes: Hostlist::fold_sorted(&nodes) })
+    let records = records.collect_vec();
+    let recorded = events::record(app, cluster, by, &records).await?;
+    Ok(Recording::Done { kind, nodes: reading.nodes, undo: undoable(app, &recorded).await? })
+}
+
+/// An event that was there already belongs to an earlier recording, which may hold other nodes.
+async fn undoable(app: &App, recorded: &[NodeEvent]) -> Result<Option<i64>> {
+    let newest = recorded.iter().max_set_by_key(|event| event.recorded_at);
+    let Some(id) = newest.first().map(|event| event.id) else { return Ok(None) };
+    let size = recording_sizes(&app.db, &[id]).await?.remove(&id);
+    Ok((size == Some(newest.len() as i64)).then_some(id))
+}
+
+/// For those of these events that were recorded for several nodes at once, for how many.
+pub async fn node_counts(app: &App, events: &[NodeEvent]) -> Result<HashMap<i64, i64>> {
+    let mut sizes = recording_sizes(&app.db, &events.iter().map(|event| event.id).collect_vec()).await?;
+    sizes.retain(|_, size| *size > 1);
+    Ok(sizes)
+}
+
+/// Deletes an event from all the nodes that it was recorded for at once, and gives it back with them.
+pub async fn undo(app: &App, cluster: &Cluster, id: i64) -> Result<(NodeEvent, Hostlist)> {
+    let event = events::get(app, cluster, id).await?;
+    let directory = app.names.directory(&app.db, cluster).await?;
+    let name_ids = delete_recording(&app.db, cluster, id).await?;
+    app.findings.forget(cluster);
+    let nodes = name_ids.into_iter().filter_map(|id| directory.by_name_id(id));
+    Ok((event, Hostlist::fold_sorted(nodes.map(|node| &node.name))))
+}
+
+/// Refuses names of one scheme joined by dots, of which all but the first would pass for a domain.
+pub fn check_is_one_name(name: &NodeName) -> Result<(), String> {
+    if !name.as_str().contains('.') || name.is_address() {
+        return Ok(());
+    }
+    let scheme = name.scheme().to_ascii_lowercase();
+    let parts = scheme.split_terminator('.').collect_vec();
+    if parts.len() > 1 && parts.iter().all_equal() && scheme.contains('#') {
+        return Err(format!("there is a dot between the nodes in {name}: put a comma there"));
+    }
+    Ok(())
+}
+
+impl Reading {
+    fn of(typed: &Hostlist, directory: &Directory) -> Self {
+        let (mut nodes, mut inexact, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+        for host in typed.hosts() {
+            let node = match directory.find(host.as_str()) {
+                Some(known) => known.name.clone(),
+                None => {
+                    let new = events::spelled_out(&host, directory);
+                    unknown.push(new.clone());
+                    new
+                }
+            };
+            if !node.as_str().eq_ignore_ascii_case(host.as_str()) {
+                inexact.push((host, node.clone()));
+            }
+            nodes.push(node);
+        }
+        Self {
+            nodes: Hostlist::fold_sorted(&nodes),
+            inexact: Hostlist::fold(inexact.iter().map(|(host, _)| host)),
+            taken_for: Hostlist::fold(inexact.iter().map(|(_, node)| node)),
+            unknown: Hostlist::fold_sorted(&unknown),
+        }
+    }
 }
 
 impl Action {
@@ -80,7 +160,13 @@ impl Action {
         };
         let at = match self.time.trim() {
             "" if day == today => now,
-            "" => day_start(day, zone),
+            "" if day > today => return Err(refuse(format!("that day is still to come in {zone}"))),
+            "" => {
+                return Err(refuse(format!(
+                    "give the time on {day} too, or 23:59 if you do not know it: \
+                     it decides which of that day's failures came afterwards"
+                )));
+            }
             time => {
                 let time: NaiveTime =
                     time.parse().map_err(|_| refuse(format!("{time:?} is no time: write it as 14:05")))?;
@@ -113,15 +199,26 @@ mod tests {
         assert_eq!(moment("", ""), "2025-12-01 12:30:00 UTC");
         assert_eq!(moment("2025-12-01", ""), "2025-12-01 12:30:00 UTC");
         assert_eq!(moment("", "09:00"), "2025-12-01 08:00:00 UTC");
-        assert_eq!(moment("2025-08-24", ""), "2025-08-23 22:00:00 UTC");
         assert_eq!(moment("2025-08-24", "14:05"), "2025-08-24 12:05:00 UTC");
     }
 
     #[test]
     fn what_is_no_single_past_moment_is_refused() {
         assert!(moment("2025-10-26", "02:30").starts_with("clocks in Europe/Zurich changed"));
+        assert!(moment("2025-08-24", "").starts_with("give the time on 2025-08-24"));
         assert!(moment("2025-12-02", "").contains("still to come"));
         assert!(moment("24/8", "").contains("no date"));
         assert!(moment("", "noon").contains("no time"));
+    }
+
+    #[test]
+    fn a_dot_between_two_nodes_is_told_from_a_domain() {
+        let is_one = |name: &str| check_is_one_name(&name.parse().unwrap()).is_ok();
+        for name in ["nid00034.nid00035", "n9.N10.n11", "34.35", "c0-0c0s1n2.c0-0c0s1n3", "n1.n2."] {
+            assert!(!is_one(name), "{name}");
+        }
+        for name in ["n1", "n1.", "n1.dc2", "n1.n2.example.org", "10.0.0.7", "login.login"] {
+            assert!(is_one(name), "{name}");
+        }
     }
 }

@@ -17,6 +17,7 @@ use crate::error::{Error, LineError, Receipt, Result};
 use crate::intake::ndjson::{Line, Records};
 use crate::store::clusters;
 use crate::views::findings::events::{self, EventFilter, NodeEvent, Objection};
+use crate::views::fleet::action;
 use crate::views::list::{List, Paging};
 use crate::web::auth::{Caller, Permission};
 use crate::web::body::Upload;
@@ -31,6 +32,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(delete_node_event))
         .routes(routes!(record_events, list_events))
         .routes(routes!(get_event, delete_event))
+        .routes(routes!(undo_event))
 }
 
 /// What was done to or reported of nodes.
@@ -89,6 +91,7 @@ async fn record_node_event(
 ) -> Result<Json<NodeEvent>> {
     require_recorder(&caller, &cluster)?;
     let node = node.parse().map_err(Error::bad_input)?;
+    action::check_is_one_name(&node).map_err(Error::BadInput)?;
     let mut records = Records::new(body, app.limits.max_record_size);
     let line = tokio::task::spawn_blocking(move || records.whole::<EventRequest>()).await??;
     let (_, request) = line.map_err(|error| {
@@ -195,6 +198,7 @@ fn check_nodes(app: &App, (line, request): (u64, EventRequest)) -> Line<EventReq
         return Err(refusal("give a node or a hostlist".into()));
     }
     app.limits.check_hosts(&request.node).map_err(refusal)?;
+    request.node.hosts().try_for_each(|host| action::check_is_one_name(&host)).map_err(refusal)?;
     Ok((line, request))
 }
 
@@ -253,6 +257,20 @@ async fn delete_event(
     let event = events::delete(&app, &clusters::get(&app.db, &cluster).await?, id).await?;
     caller
         .did(format!("deleted the event {} of {} on {cluster}, dated {}", event.kind, event.node, event.at));
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Delete an event from all the nodes that it was recorded for at once
+#[utoipa::path(post, path = "/clusters/{cluster}/events/{id}/undo", tag = "events",
+    responses((status = NO_CONTENT)))]
+async fn undo_event(
+    State(app): State<App>,
+    caller: Caller,
+    Path((cluster, id)): Path<(String, i64)>,
+) -> Result<StatusCode> {
+    caller.require(Permission::Record)?;
+    let (event, nodes) = action::undo(&app, &clusters::get(&app.db, &cluster).await?, id).await?;
+    caller.did(format!("deleted the event {} of {nodes} on {cluster}, dated {}", event.kind, event.at));
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,5 +1,7 @@
 //! Recording what was done to nodes, and the list of it.
 
+use std::collections::HashMap;
+
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query, State};
@@ -13,7 +15,7 @@ use crate::store::clusters::Cluster;
 use crate::text::format::segment;
 use crate::views::findings::events::{self, EventFilter, NodeEvent};
 use crate::views::findings::{self, Assessment};
-use crate::views::fleet::action::{self, Action, Recording};
+use crate::views::fleet::action::{self, Action, Reading, Recording};
 use crate::views::list::{List, Paging};
 use crate::web::auth::Permission;
 use crate::web::pages::{Frame, download, render};
@@ -27,6 +29,8 @@ struct Page<'a> {
     cluster: &'a Cluster,
     assessment: &'a Assessment,
     list: List<NodeEvent>,
+    /// By the id of each event that was recorded for several nodes at once.
+    node_counts: HashMap<i64, i64>,
     action: Action,
     objection: Option<Objection>,
 }
@@ -34,7 +38,7 @@ struct Page<'a> {
 /// Why the form has come back.
 enum Objection {
     Invalid(String),
-    Unknown(Hostlist),
+    Doubtful(Box<Reading>),
 }
 
 pub async fn page(
@@ -54,16 +58,17 @@ pub async fn page(
 pub async fn record(State(app): State<App>, frame: Frame, Form(action): Form<Action>) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
     let (status, objection) = match action::record(&app, cluster, &caller.name, &action).await {
-        Ok(Recording::Done { kind, nodes }) => {
+        Ok(Recording::Done { kind, nodes, undo }) => {
             caller.did(format!("recorded \"{kind}\" for {nodes} on {}", cluster.name));
-            let rest = if nodes.len() == 1 { format!("nodes/{}", segment(&nodes)) } else { "events".into() };
+            let rest = page_of(&nodes);
+            let undo = undo.map(|id| format!("&undo={id}")).unwrap_or_default();
             return Ok(frame.redirect(format_args!(
-                "/clusters/{}/{rest}?recorded={}",
+                "/clusters/{}/{rest}?recorded={}{undo}",
                 cluster.name,
                 nodes.len()
             )));
         }
-        Ok(Recording::Unknown(nodes)) => (StatusCode::OK, Objection::Unknown(nodes)),
+        Ok(Recording::Doubtful(reading)) => (StatusCode::OK, Objection::Doubtful(reading.into())),
         Err(Error::BadInput(why)) => (StatusCode::UNPROCESSABLE_ENTITY, Objection::Invalid(why)),
         Err(error) => return Err(error),
     };
@@ -82,6 +87,22 @@ pub async fn delete(
     Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
 }
 
+pub async fn undo(
+    State(app): State<App>,
+    frame: Frame,
+    Path((_, id)): Path<(String, i64)>,
+) -> Result<Response> {
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    let (NodeEvent { kind, at, .. }, nodes) = action::undo(&app, cluster, id).await?;
+    caller.did(format!("deleted \"{kind}\" at {} from {nodes} on {}", download::time(at), cluster.name));
+    Ok(frame.redirect(format_args!("/clusters/{}/{}?undone={}", cluster.name, page_of(&nodes), nodes.len())))
+}
+
+/// The page of the cluster that shows these nodes' events.
+fn page_of(nodes: &Hostlist) -> String {
+    if nodes.len() == 1 { format!("nodes/{}", segment(nodes)) } else { "events".into() }
+}
+
 async fn show(
     app: &App,
     frame: &Frame,
@@ -91,7 +112,8 @@ async fn show(
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
     let assessment = findings::assess_or_reuse(app, cluster, &findings::Query::default()).await?;
-    render(&Page { frame, cluster, assessment: &assessment, list, action, objection })
+    let node_counts = action::node_counts(app, &list.items).await?;
+    render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, objection })
 }
 
 async fn csv(app: &App, cluster: &Cluster, filter: &EventFilter) -> Result<Response> {
@@ -113,6 +135,10 @@ async fn csv(app: &App, cluster: &Cluster, filter: &EventFilter) -> Result<Respo
 }
 
 impl Page<'_> {
+    fn node_count(&self, event: &NodeEvent) -> Option<i64> {
+        self.node_counts.get(&event.id).copied()
+    }
+
     /// The ids and titles of the signatures that an action may be for.
     fn signatures(&self) -> Vec<(&str, &str)> {
         let seen = self.assessment.conclusions.iter().enumerate();

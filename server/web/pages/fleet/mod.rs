@@ -26,4 +26,5 @@ pub fn routes() -> Router<App> {
         .route("/clusters/{cluster}/nodes/{node}/aliases/{alias}/undo", post(node::undo_alias))
         .route("/clusters/{cluster}/events", get(action::page).post(action::record))
         .route("/clusters/{cluster}/events/{id}/delete", post(action::delete))
+        .route("/clusters/{cluster}/events/{id}/undo", post(action::undo))
 }
