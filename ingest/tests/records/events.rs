@@ -59,3 +59,54 @@ fn an_event_needs_a_kind_a_time_and_a_sane_number_of_nodes() {
         json!([{"bad": "use one of drained"}, {"bad": "no time"}, {"bad": "no node"}, {"bad": "200000"}]),
     );
 }
+
+const SACCTMGR: &str = "NodeName|TimeStart|TimeEnd|State|Reason|User\n";
+
+#[test]
+fn what_slurm_does_to_a_sound_node_is_no_outage() {
+    for (state, reason) in [
+        ("IDLE~", "Powered down after SuspendTimeout"),
+        ("IDLE~", "Powered down after SuspendTim+"),
+        ("IDLE~", "First Registration"),
+        ("IDLE%", "left over from an earlier drain"),
+        ("DOWN~", "Powered down after resume"),
+        ("DRAIN!", ""),
+        ("FUTR", "Future"),
+        ("FUTR*", "NO NETWORK ADDRESS FOUND"),
+        ("FUTR", "Set to State=FUTURE"),
+        ("MAINT", ""),
+        ("UNK", "cold-start"),
+        ("DRAIN@", "Reboot ASAP"),
+        ("BOOT^", "reboot requested : reboot issued"),
+    ] {
+        check(&format!("{SACCTMGR}g01|1710414000|1710417600|{state}|{reason}|slurm(400)\n"), json!([]));
+    }
+    check("NodeName|TimeStart|Reason\ng01|1710414000|Powered down after SuspendTimeout\n", json!([]));
+    check("Reboot ASAP : reboot root      2024-03-14T12:00:00 g[01,07]\n", json!([]));
+}
+
+#[test]
+fn a_node_that_is_out_for_a_reason_is_drained_whatever_its_power() {
+    for (state, reason) in [
+        ("DOWN~", "ResumeTimeout reached"),
+        ("DRAIN~", "Powered down for a new supply"),
+        ("DOWN*", "Reboot ASAP : reboot issued : reboot timed out"),
+        ("BOOT^", "bad DIMM : reboot issued"),
+        ("DOWN", "Node unexpectedly rebooted"),
+        ("IDLE+CLOUD+DRAIN", "fan"),
+    ] {
+        let row = format!("{SACCTMGR}g01|1710414000|Unknown|{state}|{reason}|slurm(400)\n");
+        check(&row, json!([{"kind": "drained", "note": reason}]));
+    }
+}
+
+#[test]
+fn powering_down_a_drained_node_does_not_return_it() {
+    let drained = "g01|1710414000|1710417600|DRAIN|fan|root(0)\n";
+    let off = |end| format!("g01|1710417600|{end}|DRAIN~|Powered down after SuspendTimeout|root(0)\n");
+    let drain = json!({"kind": "drained", "note": "fan"});
+    check(&format!("{SACCTMGR}{drained}{}", off("Unknown")), json!([drain]));
+    let ended = format!("{SACCTMGR}{drained}{}", off("1710421200"));
+    check(&ended, json!([drain, {"kind": "returned", "at": "2024-03-14T13:00:00Z"}]));
+    check(&format!("{ended}g01|1710421200|Unknown|DRAIN#|fan|root(0)\n"), json!([drain, drain]));
+}

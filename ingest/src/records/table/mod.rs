@@ -67,8 +67,8 @@ impl<I> Table<I> {
             }
             Subject::Events => {
                 let parsed = events::parse(&fields, &self.context)?;
-                if let (Some(Record::Events(earlier)), Record::Events(later)) = (held, &parsed.record) {
-                    events::join_outages(earlier, later);
+                if let Some(Record::Events(earlier)) = held {
+                    events::join_outages(earlier, &fields, &self.context)?;
                 }
                 parsed
             }
