@@ -30,6 +30,7 @@ pub struct Launch {
     /// A filename pattern, if the job has one.
     pub stdout: Option<OsString>,
     pub stderr: Option<OsString>,
+    /// The node that ran the script, as Slurm names it.
     pub batch_host: Option<String>,
     /// Started by `srun` or `salloc`, with no batch script.
     pub interactive: bool,
@@ -43,7 +44,10 @@ impl Ending {
         let cluster: ClusterName =
             variables.parse("SLURM_CLUSTER_NAME").context("SLURM_CLUSTER_NAME holds no cluster name")?;
         let mut record = variables.slurm_record(cluster).context("SLURM_JOB_ID holds no job id")?;
-        record.ended_at = Some(now.trunc_subsecs(0));
+        // The next run of an expedited job may start within a second of this one's end, and before `now`.
+        let end = variables.parse("SLURM_JOB_END_TIME").and_then(|end| DateTime::from_timestamp(end, 0));
+        let end = end.filter(|&end| end <= now && record.started_at.is_some_and(|start| start <= end));
+        record.ended_at = end.or(Some(now.trunc_subsecs(0)));
         record.exit_code = variables.parse("SLURM_JOB_EXIT_CODE").map(exit_code_of);
         let launch = Launch {
             uid: variables.parse("SLURM_JOB_UID"),

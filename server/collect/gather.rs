@@ -1,6 +1,7 @@
 //! Turns endings into parcels: asks Slurm for each run's facts, and has its logs read.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -11,9 +12,9 @@ use rapsheet_ingest::job::{JobId, JobRecord};
 use super::ending::{Ending, is_later_component};
 use super::parcel::Parcel;
 use super::reader::{self, Request, Taken};
-use super::run::{Run, add_accounted, add_dead_node};
+use super::run::{Run, add_accounted, add_dead_node, next_start};
 use super::service::Collector;
-use super::slurm::{self, Config, DeadNodes, Listed, Symbols};
+use super::slurm::{self, Config, DeadNodes, HostNames, Listed, Symbols};
 use super::spool::Stage;
 
 /// How many jobs one call to Slurm asks about.
@@ -31,10 +32,14 @@ impl Collector {
     /// Starts a reader for each ending that has settled.
     pub(super) fn gather<'scope>(&'scope self, scope: &'scope thread::Scope<'scope, '_>) -> io::Result<()> {
         let mut runs = self.settled_runs()?;
+        let needs_hosts =
+            runs.iter().any(|(_, run)| Symbols::need_host_names(&run.launch, &self.settings.globs));
+        let hosts = Arc::new(if needs_hosts { or_nothing(slurm::host_names()) } else { HostNames::new() });
         let deadline = Instant::now() + LONGEST_ROUND;
         while let Some((name, run)) = self.readers.next(&mut runs, deadline) {
+            let hosts = Arc::clone(&hosts);
             scope.spawn(move || {
-                if let Err(error) = self.make_parcel(&name, run) {
+                if let Err(error) = self.make_parcel(&name, run, &hosts) {
                     tracing::error!("cannot pack {name}, and will try again: {error}");
                 }
                 self.readers.finish(&name);
@@ -84,14 +89,18 @@ impl Collector {
         Ok(ending.filter(|ending| ending.ended_at + self.settings.settle <= now).map(|ending| (name, ending)))
     }
 
-    fn make_parcel(&self, name: &str, run: Run) -> io::Result<()> {
+    fn make_parcel(&self, name: &str, mut run: Run, hosts: &HostNames) -> io::Result<()> {
         // After a crash, the parcel may be there already, and better than one made now.
         if ![Stage::Held, Stage::Outbox].iter().any(|&stage| self.spool.entry(stage, name).exists()) {
-            let folder = self.spool.new_parcel(name)?;
-            let taken = match self.request(&run)? {
-                Ok(request) => reader::take(&request, &folder, self.settings.read_timeout)?,
-                Err(reason) => Taken::nothing(reason),
-            };
+            let mut taken = self.take_logs(name, &run, hosts)?;
+            // An expedited job waits for nothing, so what was just read may be its next run's output.
+            if !taken.logs.is_empty() && run.may_restart_at.is_some_and(|time| time <= Utc::now()) {
+                let queued = slurm::queued_jobs(&run.record.cluster, [&run.record.job_id].into_iter());
+                if let Some(start) = next_start(&run.record, or_nothing(queued).iter()) {
+                    run.restarted_at = run.restarted_at.or(Some(start));
+                    taken = self.take_logs(name, &run, hosts)?;
+                }
+            }
             let record = JobRecord { no_log_reason: taken.no_log_reason(), ..run.record };
             let stage = if run.is_accounted { Stage::Outbox } else { Stage::Held };
             let parcel = Parcel::Run { record: Box::new(record.clone()), logs: taken.logs };
@@ -103,11 +112,19 @@ impl Collector {
         fs::remove_file(self.spool.entry(Stage::Incoming, name))
     }
 
+    fn take_logs(&self, name: &str, run: &Run, hosts: &HostNames) -> io::Result<Taken> {
+        let folder = self.spool.new_parcel(name)?;
+        match self.request(run, hosts)? {
+            Ok(request) => reader::take(&request, &folder, self.settings.read_timeout),
+            Err(reason) => Ok(Taken::nothing(reason)),
+        }
+    }
+
     /// What to read for a run, or why there is nothing.
-    fn request(&self, run: &Run) -> io::Result<Result<Request, &'static str>> {
+    fn request(&self, run: &Run, hosts: &HostNames) -> io::Result<Result<Request, &'static str>> {
         let (record, launch) = (&run.record, &run.launch);
         let Some(uid) = launch.uid else { return Ok(Err("Slurm did not say who owns the job")) };
-        let symbols = Symbols::new(record, launch);
+        let symbols = Symbols::new(record, launch, hosts);
         let reason = if record.nodes.is_none() {
             "the job never started"
         } else if is_later_component(record) {
@@ -123,7 +140,7 @@ impl Collector {
                 gid: launch.gid,
                 streams: symbols.streams(),
                 work_dir: launch.work_dir.clone(),
-                globs: self.settings.globs.iter().map(|glob| symbols.glob(glob)).collect(),
+                globs: self.settings.globs.iter().flat_map(|glob| symbols.globs(glob)).collect(),
                 started_at: record.started_at,
                 ended_at: record.ended_at,
                 restarted_at: run.restarted_at,
@@ -187,7 +204,7 @@ fn accounted(config: &Config, jobs: &[JobId]) -> Vec<Listed> {
 }
 
 /// Logs cannot wait for Slurm to answer.
-fn or_nothing(listed: anyhow::Result<Vec<Listed>>) -> Vec<Listed> {
+fn or_nothing<T: Default>(listed: anyhow::Result<T>) -> T {
     listed.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default()
 }
 

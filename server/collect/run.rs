@@ -20,24 +20,28 @@ pub struct Run {
     pub is_completing: bool,
     /// When the job's next run started.
     pub restarted_at: Option<DateTime<Utc>>,
+    /// The earliest that the next run can start, if the job is waiting for it.
+    pub may_restart_at: Option<DateTime<Utc>>,
 }
 
 impl Run {
     /// `queued` and `accounted` may list other jobs too.
     pub fn join(ending: Ending, queued: &[Listed], accounted: &[Listed]) -> Self {
         let Ending { ended_at, record, launch } = ending;
-        let mut run = Self { record, launch, is_accounted: false, is_completing: false, restarted_at: None };
-        let job_id = run.record.job_id.clone();
-        let of_job = |listed: &&Listed| listed.record.job_id == job_id;
-        if let Some(queued) = queued.iter().find(of_job) {
+        let mut run = Self {
+            record,
+            launch,
+            is_accounted: false,
+            is_completing: false,
+            restarted_at: None,
+            may_restart_at: None,
+        };
+        if let Some(queued) = queued.iter().find(|listed| listed.record.job_id == run.record.job_id) {
             run.add_queued(queued, ended_at);
         }
         run.is_accounted = add_accounted(&mut run.record, accounted);
         let record = &mut run.record;
-        let started = queued.iter().chain(accounted).filter(of_job).map(|listed| &listed.record);
-        let starts = started.filter(|other| other.nodes.is_some()).filter_map(|other| other.started_at);
-        run.restarted_at =
-            starts.filter(|&start| Some(start) >= record.ended_at && Some(start) != record.started_at).min();
+        run.restarted_at = next_start(record, queued.iter().chain(accounted));
         if record.state.is_none() && record.exit_code.is_some_and(|code| code != 0) {
             record.state = Some(JobState::Failed);
         }
@@ -50,7 +54,10 @@ impl Run {
         launch.stdout = launch.stdout.take().or_else(|| queued.launch.stdout.clone());
         launch.stderr = launch.stderr.take().or_else(|| queued.launch.stderr.clone());
         record.task_count = record.task_count.or(now.task_count).filter(|_| het_offset(record).is_none());
-        let is_later_run = now.started_at.is_none_or(|start| start > ended_at);
+        let is_later_run = now.started_at.is_none_or(|start| start > ended_at) || is_another_run(record, now);
+        if now.nodes.is_none() && record.nodes.is_some() {
+            self.may_restart_at = Some(now.started_at.unwrap_or(ended_at));
+        }
         match now.state {
             Some(JobState::Completing) => self.is_completing = true,
             Some(state) if state.has_ended() && !is_later_run => {
@@ -72,9 +79,24 @@ impl Run {
     }
 }
 
+/// When the run after this one started, if it is among those listed.
+pub fn next_start<'a>(record: &JobRecord, listed: impl Iterator<Item = &'a Listed>) -> Option<DateTime<Utc>> {
+    let others = listed.map(|listed| &listed.record).filter(|other| other.job_id == record.job_id);
+    let starts = others.filter(|other| other.nodes.is_some()).filter_map(|other| other.started_at);
+    starts.filter(|&start| Some(start) >= record.ended_at && Some(start) != record.started_at).min()
+}
+
+/// Whether their starts show them to be two runs. Those of an expedited job can end seconds apart.
+fn is_another_run(record: &JobRecord, other: &JobRecord) -> bool {
+    let (Some(start), Some(other_start)) = (record.started_at, other.started_at) else { return false };
+    let precedes = |run: &JobRecord, start| run.ended_at.is_some_and(|end| end <= start);
+    start != other_start && (precedes(other, start) || precedes(record, other_start))
+}
+
 /// Replaces the facts with the accounting database's, if it has this run, and says whether it has.
 pub fn add_accounted(record: &mut JobRecord, accounted: &[Listed]) -> bool {
     let runs = accounted.iter().map(|listed| &listed.record).filter(|run| run.job_id == record.job_id);
+    let runs = runs.filter(|run| !is_another_run(record, run));
     let is_same_start = |run: &JobRecord| run.started_at.is_some() && run.started_at == record.started_at;
     let distances = runs.filter_map(|run| Some((run, (run.ended_at? - record.ended_at?).abs())));
     // The parts of a resized job all ran under one start.
@@ -112,6 +134,10 @@ pub fn add_dead_node(record: &mut JobRecord, is_accounted: bool, dead_nodes: &De
             only_node.and_then(|nodes| nodes.hosts().next()).or_else(|| dead_nodes.of(record));
         if record.failed_node.is_some() {
             record.state = Some(JobState::NodeFail);
+            // The epilog of a job that lost its node may see a made-up status.
+            if !is_accounted {
+                record.exit_code = None;
+            }
         }
     }
 }
@@ -165,6 +191,21 @@ mod tests {
         let run = join(200, 0, &[listed(json!({"state": "PENDING", "started_at": at(320)}))], &[]);
         assert_eq!((run.record.state, run.record.started_at), (Some(JobState::Requeued), None));
         assert!(run.has_failed() && run.restarted_at.is_none());
+    }
+
+    #[test]
+    fn runs_that_end_seconds_apart_keep_their_own_facts() {
+        let (first, second) = (ran("REQUEUED", 100, 200), ran("COMPLETED", 200, 203));
+        let join = |run: &Listed, queued: &[Listed], accounted: &[Listed]| {
+            let record = JobRecord { state: None, ..run.record.clone() };
+            let ended_at = record.ended_at.unwrap() + TimeDelta::milliseconds(900);
+            Run::join(Ending { ended_at, record, launch: Launch::default() }, queued, accounted)
+        };
+        let queued = [second.clone()];
+        let run = join(&first, &queued, &[]);
+        assert_eq!((run.record, run.restarted_at), (first.record.clone(), Some(at(200))));
+        let run = join(&second, &queued, &[first]);
+        assert_eq!((run.record, run.is_accounted), (second.record, false));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Finds and packs the logs of the one job that `rapsheet upload` sends.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::path::{self, Path, PathBuf};
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use chrono::{DateTime, SubsecRound, Utc};
+use itertools::Itertools;
 use nix::unistd::User;
 use rapsheet_ingest::Catalogue;
 use rapsheet_ingest::job::{ClusterName, JobId, JobRecord};
@@ -40,9 +42,14 @@ pub fn own_job(
         return Some((record, Vec::new()));
     };
     record.started_at = job.record.started_at.or(record.started_at);
-    let streams =
-        if job.launch.interactive { Vec::new() } else { Symbols::new(&record, &job.launch).streams() };
-    Some((record, streams.into_iter().filter_map(|paths| Some(paths.first()?.into())).collect()))
+    if job.launch.interactive {
+        return Some((record, Vec::new()));
+    }
+    let host_names = Symbols::need_host_names(&job.launch, &[]).then(slurm::host_names);
+    let host_names = host_names.and_then(Result::ok).unwrap_or_default();
+    let streams = Symbols::new(&record, &job.launch, &host_names).streams();
+    let likeliest = |paths: Vec<OsString>| paths.into_iter().find_or_first(|path| Path::new(path).exists());
+    Some((record, streams.into_iter().filter_map(likeliest).map(PathBuf::from).collect()))
 }
 
 /// Logs compressed into unlinked files.

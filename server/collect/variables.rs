@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rapsheet_ingest::job::{ClusterName, JobRecord, JobState};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 
-/// An environment. An empty variable counts as unset.
+/// An environment. A variable with no value counts as unset.
 pub struct Variables(HashMap<OsString, OsString>);
 
 impl Variables {
@@ -20,7 +20,7 @@ impl Variables {
     }
 
     pub fn raw(&self, name: &str) -> Option<OsString> {
-        self.0.get(OsStr::new(name)).filter(|value| !value.is_empty()).cloned()
+        self.0.get(OsStr::new(name)).filter(|value| !is_unset(value.as_encoded_bytes())).cloned()
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
@@ -133,6 +133,11 @@ impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Variables {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
+}
+
+/// Slurm hands a missing text to `printf` all the same.
+pub fn is_unset(value: &[u8]) -> bool {
+    matches!(value, b"" | b"(null)")
 }
 
 fn hostlist<'a>(hosts: impl Iterator<Item = &'a str>) -> Option<Hostlist> {

@@ -1,7 +1,9 @@
-//! The cluster's side, on a host with no Slurm commands. `tests/slurm` has the cases that need them.
+//! The cluster's side, on a host with no Slurm. `tests/slurm` has the cases that need a real one.
 
 mod delivery;
 mod epilog;
 mod logs;
 mod site;
+mod slurm;
+mod spool;
 mod upload;

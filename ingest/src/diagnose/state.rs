@@ -4,7 +4,7 @@ use super::cause::{Choice, Reason};
 use super::{Account, Run, signature};
 use crate::catalogue::{Kind, Rule};
 use crate::diagnosis::{Cause, Domain, Signature};
-use crate::job::JobState;
+use crate::job::{JobState, exit_code_meaning};
 
 /// A state that says more than the logs.
 #[derive(Clone, Copy)]
@@ -46,7 +46,11 @@ impl Ruling<'_> {
 
     pub fn account(self, run: &Run) -> Account {
         let text = match run.facts.exit_code.filter(|&code| code != 0) {
-            Some(code) => format!("The scheduler reports {}, with exit code {code}.", self.state),
+            Some(code) => {
+                let meaning =
+                    exit_code_meaning(code).map(|meaning| format!(" ({meaning})")).unwrap_or_default();
+                format!("The scheduler reports {}, with exit code {code}{meaning}.", self.state)
+            }
             None => format!("The scheduler reports {}.", self.state),
         };
         let unruled = || Signature {

@@ -2,6 +2,7 @@
 
 mod cluster_name;
 mod event;
+mod exit_code;
 mod facts;
 mod id;
 mod record;
@@ -9,6 +10,7 @@ mod state;
 
 pub use cluster_name::{ClusterName, InvalidClusterName};
 pub use event::{EventKind, EventRecord};
+pub use exit_code::exit_code_meaning;
 pub use facts::{Facts, Step};
 pub use id::{InvalidJobId, JobId};
 pub use record::JobRecord;

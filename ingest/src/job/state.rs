@@ -103,6 +103,10 @@ impl FromStr for JobState {
         let word = match word.as_str() {
             "CANCELED" => "CANCELLED",
             "REQUEUE_HOLD" | "REQUEUE_FED" => "REQUEUED",
+            "EXPEDITING" | "RESV_DEL_HOLD" => "PENDING",
+            "SIGNALING" => "RUNNING",
+            "STAGE_OUT" => "COMPLETING",
+            "STOPPED" => "SUSPENDED",
             word => word,
         };
         let matches = |state: &&Self| match word.strip_suffix('+') {
@@ -131,6 +135,8 @@ mod tests {
         assert_eq!("CANCELLED by 1000".parse(), Ok(JobState::Cancelled));
         assert_eq!("OUT_OF_ME+".parse(), Ok(JobState::OutOfMemory));
         assert_eq!("nf".parse(), Ok(JobState::NodeFail));
+        assert_eq!("EXPEDITING".parse(), Ok(JobState::Pending));
+        assert_eq!("STAGE_OUT".parse(), Ok(JobState::Completing));
         assert!("COMPLET+".parse::<JobState>().is_err());
         assert!("broken".parse::<JobState>().unwrap_err().to_string().contains("NODE_FAIL"));
     }

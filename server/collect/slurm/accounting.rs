@@ -51,8 +51,16 @@ pub fn runs_ended_between(
 fn list(cluster: &ClusterName, filter: &[&str]) -> anyhow::Result<Vec<Listed>> {
     let (columns, delimiter) = (columns()?, Delimiter::random()?);
     let layout = [format!("--delimiter={}", delimiter.as_str()), format!("--format={}", columns.join(","))];
-    let fixed =
-        ["--allusers", "--duplicates", "--noheader", "--noconvert", "--parsable", &layout[0], &layout[1]];
+    let fixed = [
+        "--local",
+        "--allusers",
+        "--duplicates",
+        "--noheader",
+        "--noconvert",
+        "--parsable",
+        &layout[0],
+        &layout[1],
+    ];
     let output = command::output("sacct", &[&fixed, filter].concat())?;
     parse(cluster, &delimiter.rows(&output, columns))
 }

@@ -13,10 +13,12 @@ use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::collect::variables::is_unset;
+
 /// Well under the two minutes after which a requeue truncates a log.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Variables that would filter or reshape the output, and the collector's own token.
-const WITHHELD: [&str; 4] = ["SACCT_", "SINFO_", "SQUEUE_", "RAPSHEET_"];
+const WITHHELD: [&str; 5] = ["SACCT_", "SINFO_", "SQUEUE_", "SLURM_CLUSTERS", "RAPSHEET_"];
 
 /// Times are given to the command in UTC, and come back as seconds since 1970.
 pub fn output(program: &str, arguments: &[&str]) -> anyhow::Result<Vec<u8>> {
@@ -69,10 +71,10 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// `None` for an empty cell, and for a column that this Slurm lacks.
+    /// `None` for a cell with no value, and for a column that this Slurm lacks.
     pub fn raw(&self, column: &str) -> Option<OsString> {
         let cell = &self.cells[self.columns.iter().position(|&name| name == column)?];
-        (!cell.is_empty()).then(|| OsString::from_vec(cell.clone()))
+        (!is_unset(cell)).then(|| OsString::from_vec(cell.clone()))
     }
 
     pub fn text(&self, column: &str) -> Option<String> {

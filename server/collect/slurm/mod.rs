@@ -1,8 +1,9 @@
-//! Asks Slurm, through its own commands.
+//! Asks Slurm, through its own commands. Each gets `--local`, or it may list a whole federation.
 
 mod accounting;
 mod command;
 mod dead_node;
+mod hosts;
 mod outages;
 mod pattern;
 mod queue;
@@ -15,6 +16,7 @@ use rapsheet_ingest::job::{ClusterName, JobRecord};
 
 pub use self::accounting::{runs_ended_between, runs_of};
 pub use self::dead_node::DeadNodes;
+pub use self::hosts::{HostNames, host_names};
 pub use self::outages::{current_outages, outages_since};
 pub use self::pattern::Symbols;
 pub use self::queue::{ended_jobs, queued_jobs};

@@ -9,7 +9,8 @@ use super::command;
 
 /// A `drained` event for each node that is out now; with `only_down`, not for those that still run jobs.
 pub fn current_outages(cluster: &ClusterName, only_down: bool) -> anyhow::Result<Vec<EventRecord>> {
-    let mut arguments = vec!["--all", "--list-reasons", "--Node", "--noheader", "--format=%N|%T|%u|%H|%E"];
+    let mut arguments =
+        vec!["--local", "--all", "--list-reasons", "--Node", "--noheader", "--format=%N|%T|%u|%H|%E"];
     arguments.extend(only_down.then_some("--states=down"));
     let events = parse(cluster, &command::output("sinfo", &arguments)?)?;
     // A node is listed once for each of its partitions.

@@ -5,10 +5,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use bstr::ByteSlice;
 use itertools::Itertools;
 use rapsheet_ingest::job::JobRecord;
 use regex::bytes::{Captures, Regex};
 
+use super::HostNames;
 use crate::collect::ending::Launch;
 
 static SYMBOL: LazyLock<Regex> =
@@ -23,11 +25,30 @@ pub struct Symbols<'a> {
     record: &'a JobRecord,
     launch: &'a Launch,
     restart_count: u32,
+    /// What `%N` may stand for, likeliest first.
+    hosts: Vec<String>,
 }
 
 impl<'a> Symbols<'a> {
-    pub fn new(record: &'a JobRecord, launch: &'a Launch) -> Self {
-        Self { record, launch, restart_count: launch.restart_count }
+    pub fn new(record: &'a JobRecord, launch: &'a Launch, host_names: &HostNames) -> Self {
+        let node = batch_host(record, launch).unwrap_or_default();
+        // Slurm takes the machine's own short name up to 25.05, and the node's name after that.
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
+        let hosts = [short(host_names.get(&node).unwrap_or(&node)), short(&node), node];
+        Self {
+            record,
+            launch,
+            restart_count: launch.restart_count,
+            hosts: hosts.into_iter().unique().collect(),
+        }
+    }
+
+    /// Whether one of a run's patterns, or of these globs, holds `%N`.
+    pub fn need_host_names(launch: &Launch, globs: &[String]) -> bool {
+        let streams = [&launch.stdout, &launch.stderr].into_iter().flatten();
+        let patterns = streams.map(|pattern| pattern.as_bytes()).chain(globs.iter().map(String::as_bytes));
+        let mut symbols = patterns.flat_map(|pattern| SYMBOL.captures_iter(pattern));
+        symbols.any(|found| found.get(2).is_some_and(|symbol| symbol.as_bytes() == b"N"))
     }
 
     /// For standard output and, if it is apart, standard error: the paths to try, likeliest first.
@@ -39,15 +60,21 @@ impl<'a> Symbols<'a> {
     }
 
     /// A site's glob, with its symbols filled in as literal text.
-    pub fn glob(&self, pattern: &str) -> String {
+    pub fn globs(&self, pattern: &str) -> Vec<String> {
         let escape = |value: Vec<u8>| glob::Pattern::escape(&String::from_utf8_lossy(&value)).into_bytes();
-        String::from_utf8_lossy(&self.replace(pattern.as_bytes(), escape)).into_owned()
+        let glob = |symbols: Self| symbols.replace(pattern.as_bytes(), escape).to_str_lossy().into_owned();
+        self.for_each_host().map(glob).unique().collect()
     }
 
     fn candidates(&self, pattern: &OsStr) -> Vec<OsString> {
         // After `scontrol requeue`, the epilog already sees the next run's restart count.
         let earlier = Self { restart_count: self.restart_count.saturating_sub(1), ..self.clone() };
-        [self, &earlier].map(|symbols| symbols.path(pattern)).into_iter().dedup().collect()
+        let readings = self.for_each_host().chain(earlier.for_each_host());
+        readings.map(|symbols| symbols.path(pattern)).unique().collect()
+    }
+
+    fn for_each_host(&self) -> impl Iterator<Item = Self> {
+        self.hosts.iter().map(|host| Self { hosts: vec![host.clone()], ..self.clone() })
     }
 
     fn path(&self, pattern: &OsStr) -> OsString {
@@ -87,7 +114,7 @@ impl<'a> Symbols<'a> {
             b'J' | b'j' => padded(&job),
             b'n' | b't' => padded(&0),
             b'r' => padded(&self.restart_count),
-            b'N' => self.batch_host().unwrap_or_default(),
+            b'N' => self.hosts[0].clone(),
             b'S' => self.launch.sluid.clone().unwrap_or_default(),
             b's' => "batch".to_owned(),
             b'u' => self.record.user.clone().unwrap_or_default(),
@@ -101,13 +128,12 @@ impl<'a> Symbols<'a> {
         let (array, task) = self.record.job_alias.as_ref()?.job().split_once('_')?;
         Some((array, task.parse().ok()?))
     }
+}
 
-    fn batch_host(&self) -> Option<String> {
-        let batch_step = self.record.steps.iter().find(|step| step.id == "batch");
-        let nodes = batch_step.and_then(|step| step.nodes.as_ref()).or(self.record.nodes.as_ref());
-        let host = self.launch.batch_host.clone().or_else(|| Some(nodes?.hosts().next()?.to_string()))?;
-        host.split('.').next().map(str::to_owned)
-    }
+fn batch_host(record: &JobRecord, launch: &Launch) -> Option<String> {
+    let batch_step = record.steps.iter().find(|step| step.id == "batch");
+    let nodes = batch_step.and_then(|step| step.nodes.as_ref()).or(record.nodes.as_ref());
+    launch.batch_host.clone().or_else(|| Some(nodes?.hosts().next()?.to_string()))
 }
 
 #[cfg(test)]
@@ -127,7 +153,7 @@ mod tests {
     fn check(alias: Option<&str>, pattern: Option<&str>, expected: &str) {
         let (record, launch) = job(alias);
         let launch = Launch { stdout: pattern.map(Into::into), ..launch };
-        assert_eq!(Symbols::new(&record, &launch).streams(), [[expected]], "{pattern:?}");
+        assert_eq!(Symbols::new(&record, &launch, &HostNames::new()).streams(), [[expected]], "{pattern:?}");
     }
 
     #[test]
@@ -148,12 +174,15 @@ mod tests {
     fn a_requeued_run_may_have_the_earlier_restart_count() {
         let (record, launch) = job(None);
         let launch = Launch { stdout: Some("/%r".into()), restart_count: 2, ..launch };
-        assert_eq!(Symbols::new(&record, &launch).streams(), [["/2", "/1"]]);
+        assert_eq!(Symbols::new(&record, &launch, &HostNames::new()).streams(), [["/2", "/1"]]);
     }
 
     #[test]
     fn a_jobs_name_is_no_wildcard_in_a_glob() {
         let (record, launch) = job(None);
-        assert_eq!(Symbols::new(&record, &launch).glob("*%x-%j.err"), "*/a[[]1[]] %j-128.err");
+        assert_eq!(
+            Symbols::new(&record, &launch, &HostNames::new()).globs("*%x-%j.err"),
+            ["*/a[[]1[]] %j-128.err"]
+        );
     }
 }

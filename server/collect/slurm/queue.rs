@@ -54,8 +54,10 @@ pub fn ended_jobs(cluster: &ClusterName) -> anyhow::Result<Vec<Listed>> {
 fn list(cluster: &ClusterName, filter: &[&str]) -> anyhow::Result<Vec<Listed>> {
     let delimiter = Delimiter::random()?;
     let format = COLUMNS.iter().map(|column| format!("{column}:{}", delimiter.as_str())).join(",");
-    let output =
-        command::output("squeue", &[&["--all", "--noheader", "--Format", &format], filter].concat())?;
+    let output = command::output(
+        "squeue",
+        &[&["--local", "--all", "--noheader", "--Format", &format], filter].concat(),
+    )?;
     Ok(delimiter.rows(&output, &COLUMNS).iter().filter_map(|row| parse(cluster, row)).collect())
 }
 
@@ -91,8 +93,18 @@ fn parse(cluster: &ClusterName, row: &Row<'_>) -> Option<Listed> {
         ended_at: time("EndTime"),
         state,
         // A job that lost its node has a made-up status.
-        exit_code: number("exit_code").filter(|_| state != Some(JobState::NodeFail)).map(exit_code_of),
+        exit_code: if state == Some(JobState::NodeFail) { None } else { exit_code(row) },
         ..JobRecord::new(cluster.clone(), job_id)
     };
     Some(Listed { record, launch })
+}
+
+/// `code:signal` from Slurm 23.02 on, and before that a `wait` status.
+fn exit_code(row: &Row<'_>) -> Option<i32> {
+    let text = row.text("exit_code")?;
+    let status = match text.split_once(':') {
+        Some((code, signal)) => u16::from_be_bytes([code.parse().ok()?, signal.parse().ok()?]).into(),
+        None => text.parse().ok()?,
+    };
+    (status <= LARGEST_NUMBER).then(|| exit_code_of(status))
 }
