@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header::CONTENT_TYPE;
-use axum::middleware::{Next, from_fn_with_state};
+use axum::http::HeaderValue;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, VARY};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 use tower_http::csrf::{CsrfLayer, ProtectionError};
@@ -14,12 +15,28 @@ use crate::app::App;
 use crate::error::Error;
 use crate::store::people::actions;
 
-/// Refuses writes that another site makes a browser send, and records staff's actions.
+/// Refuses writes that another site makes a browser send, and records staff's actions. No answer
+/// outlasts its session in a cache.
 pub fn refuse_cross_site_and_record_actions(app: &App, site: Router<App>) -> Router<App> {
     // A proxy may rewrite `Host`, which a browser's `Origin` is otherwise compared with.
     let own_origin = url::Url::parse(app.public_url()).map(|url| url.origin().ascii_serialization());
     let csrf = own_origin.ok().and_then(|origin| CsrfLayer::new().add_trusted_origin(origin).ok());
-    site.layer(csrf.unwrap_or_default()).layer(from_fn_with_state(app.clone(), around))
+    site.layer(csrf.unwrap_or_default())
+        .layer(from_fn_with_state(app.clone(), around))
+        .layer(from_fn(limit_caching))
+}
+
+/// Back shows a stored page without asking the server. Only the answer to a form is stored, since Back
+/// could not fetch it again, and it is tied to the session's cookie.
+async fn limit_caching(request: Request, next: Next) -> Response {
+    let can_be_repeated = request.method().is_safe();
+    let mut response = next.run(request).await;
+    let caching = if can_be_repeated { "no-store" } else { "private, no-cache" };
+    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static(caching));
+    if !can_be_repeated {
+        response.headers_mut().append(VARY, HeaderValue::from_static("Cookie"));
+    }
+    response
 }
 
 async fn around(State(app): State<App>, mut request: Request, next: Next) -> Response {

@@ -12,8 +12,7 @@ use askama::Template;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::header::{
-    ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE,
-    REFERRER_POLICY,
+    ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY,
 };
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
@@ -41,11 +40,7 @@ pub async fn as_page(State(app): State<App>, request: Request, next: Next) -> Re
     if let Some(problem) = response.extensions_mut().remove::<Problem>() {
         response = explain(&app, head, problem, response).await;
     }
-    for (name, value) in [
-        (CONTENT_SECURITY_POLICY, POLICY),
-        (CACHE_CONTROL, "private, no-cache"),
-        (REFERRER_POLICY, "same-origin"),
-    ] {
+    for (name, value) in [(CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin")] {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
