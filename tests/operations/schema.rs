@@ -1,12 +1,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use sqlx::{Connection, PgConnection};
+
 use super::backup::restore;
 use super::{DataDir, history};
 use crate::access::{refusal_of, stdout_of};
 use crate::support::{Database, Server};
 
 const FIRST_SCHEMA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/operations/first-schema.backup");
+
+/// An empty database as the first release made it.
+pub fn first_schema() -> Database {
+    let database = Database::create();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut connection = PgConnection::connect(&database.url).await.unwrap();
+        sqlx::migrate!().run_to(4, &mut connection).await.unwrap();
+    });
+    database
+}
 
 /// Restoring builds the backup's own schema, fills it, and then runs every later migration on it.
 /// So this fails if a migration breaks on old data or loses it, or if a released one is edited.

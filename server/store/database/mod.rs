@@ -25,6 +25,9 @@ const OLDEST_POSTGRES: u32 = 14;
 
 const NAME_ANOTHER: &str = "if the server uses another, name it with --data-dir, --demo or DATABASE_URL";
 
+const SHARED_SESSIONS: &str = "a pooler shares this database's sessions between clients and mixes up their \
+    statements; in PgBouncer, give the database pool_mode=session";
+
 /// Short, so that a request gets a quick 503 while the database is away.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -107,14 +110,18 @@ impl Database {
 }
 
 async fn connect(options: PgConnectOptions, pool_size: u32) -> anyhow::Result<PgPool> {
-    let options = options.application_name("rapsheet").disable_statement_logging();
-    // A pool would report only that it timed out; one plain connection tells why.
-    let mut first = tokio::time::timeout(FIRST_CONNECTION_TIMEOUT, options.connect())
-        .await
-        .context("Postgres does not answer")?
-        .context("cannot connect to Postgres")?;
-    schema::check_server(&mut first).await?;
-    first.close().await?;
+    // PgBouncer refuses a client that sends `extra_float_digits`, and Postgres's default loses no digit.
+    let options = options.application_name("rapsheet").extra_float_digits(None).disable_statement_logging();
+    let checked = tokio::time::timeout(FIRST_CONNECTION_TIMEOUT, check(&options)).await;
+    checked.context("Postgres does not answer")?.map_err(|error| {
+        let code = error.downcast_ref().and_then(sqlx::Error::as_database_error).and_then(|it| it.code());
+        // A prepared statement is missing, or is there twice.
+        if matches!(code.as_deref(), Some("26000" | "42P05")) {
+            error.context(SHARED_SESSIONS)
+        } else {
+            error
+        }
+    })?;
 
     Ok(PgPoolOptions::new()
         .max_connections(pool_size)
@@ -127,4 +134,18 @@ async fn connect(options: PgConnectOptions, pool_size: u32) -> anyhow::Result<Pg
             Box::pin(async move { sqlx::Executor::execute(connection, SESSION_SETTINGS).await.map(drop) })
         })
         .connect_lazy_with(options))
+}
+
+/// A pool would report only that it timed out; plain connections tell why. The second takes over the
+/// first's session if a pooler lets it, which shows now what would otherwise fail requests at random.
+async fn check(options: &PgConnectOptions) -> anyhow::Result<()> {
+    let connect = async || options.connect().await.context("cannot connect to Postgres");
+    let (mut first, mut second) = (connect().await?, connect().await?);
+    schema::check_server(&mut first).await?;
+    let mut tx = second.begin().await?;
+    schema::check_server(&mut tx).await?;
+    schema::check_server(&mut first).await?;
+    tx.rollback().await?;
+    first.close().await?;
+    Ok(second.close().await?)
 }

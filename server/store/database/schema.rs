@@ -3,11 +3,16 @@
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sqlx::migrate::Migrator;
-use sqlx::{Connection, FromRow, PgConnection, PgPool};
+use sqlx::{FromRow, PgConnection, PgPool};
 
 use super::OLDEST_POSTGRES;
 
-static MIGRATOR: Migrator = sqlx::migrate!();
+/// sqlx's own lock belongs to a session, which may outlast its client behind a pooler.
+static MIGRATOR: Migrator = {
+    let mut migrator = sqlx::migrate!();
+    migrator.locking = false;
+    migrator
+};
 
 /// A migration that a database has had.
 #[derive(Serialize, Deserialize, FromRow)]
@@ -30,18 +35,18 @@ pub(super) async fn check_server(connection: &mut PgConnection) -> anyhow::Resul
     Ok(())
 }
 
-/// Applies the missing migrations. sqlx's advisory lock lets one of several servers do it.
+/// Applies all the missing migrations, or none. Of several servers, the first does it.
 pub async fn migrate(pool: &PgPool) -> anyhow::Result<()> {
-    // A failed run keeps the lock, so its connection must not go back to the pool.
-    let mut connection = pool.acquire().await?.detach();
-    sqlx::query("set statement_timeout = 0").execute(&mut connection).await?;
-    check_known(&applied(&mut connection).await?).context("cannot use this database")?;
-    migrate_to(&mut connection, i64::MAX).await?;
-    Ok(connection.close().await?)
+    let mut tx = pool.begin().await?;
+    sqlx::query("set local statement_timeout = 0").execute(&mut *tx).await?;
+    migrate_to(&mut tx, i64::MAX).await?;
+    Ok(tx.commit().await?)
 }
 
-pub async fn migrate_to(connection: &mut PgConnection, version: i64) -> anyhow::Result<()> {
-    MIGRATOR.run_to(version, connection).await.context("cannot migrate the database")
+pub async fn migrate_to(tx: &mut PgConnection, version: i64) -> anyhow::Result<()> {
+    sqlx::query("select pg_advisory_xact_lock(hashtext('migrations'))").execute(&mut *tx).await?;
+    check_known(&applied(tx).await?).context("cannot use this database")?;
+    MIGRATOR.run_to(version, tx).await.context("cannot migrate the database")
 }
 
 /// Oldest first; none in a database that rapsheet has never used.
