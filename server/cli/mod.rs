@@ -14,6 +14,7 @@ mod report;
 mod restore;
 mod rules;
 mod serve;
+mod server_env;
 mod token;
 mod upload;
 mod user;
@@ -84,6 +85,7 @@ pub fn run() -> Result<()> {
         }
         error.exit()
     });
+    server_env::adopt(&arguments)?;
     match cli.command {
         Command::Serve(args) => serve::run(args),
         Command::Analyze(args) => analyze::run(args),

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use nix::unistd::geteuid;
 
+use super::directory::Directory;
+
 const HEADING: &str = "Database";
 
 /// Options of every command that opens the database.
@@ -22,8 +24,9 @@ pub struct DatabaseArgs {
     database_url: Option<String>,
 
     /// Most connections that this process holds to the database
+    // With a command beside it, the default fits the 20 of a stock PgBouncer.
     #[arg(long, global = true, help_heading = HEADING)]
-    #[arg(env = "RAPSHEET_POOL_SIZE", value_name = "N", default_value_t = 24,
+    #[arg(env = "RAPSHEET_POOL_SIZE", value_name = "N", default_value_t = 18,
           value_parser = clap::value_parser!(u32).range(4..=200))]
     pub(super) pool_size: u32,
 
@@ -38,6 +41,11 @@ pub struct DatabaseArgs {
           default_value = super::fetch::CONDA_FORGE)]
     pub(super) postgres_mirror: String,
 
+    /// The service's settings, which apply unless a database is named or --demo is given
+    #[arg(long, global = true, help_heading = HEADING)]
+    #[arg(env = "RAPSHEET_SERVER_ENV", value_name = "FILE", default_value = "/etc/rapsheet/server.env")]
+    pub server_env: PathBuf,
+
     #[arg(skip)]
     demo: bool,
 }
@@ -46,6 +54,16 @@ impl DatabaseArgs {
     /// The same settings for the demo, which never touches the real database.
     pub fn for_demo(&self) -> Self {
         Self { database_url: None, demo: true, ..self.clone() }
+    }
+
+    /// Whether a flag or a variable says where the database is.
+    pub fn names_one(&self) -> bool {
+        self.data_dir.is_some() || self.url().is_some()
+    }
+
+    /// The data directory, if it holds a private database.
+    pub fn existing_dir(&self) -> Option<PathBuf> {
+        self.data_dir().ok().filter(|dir| !Directory::is_absent(dir))
     }
 
     pub(super) fn url(&self) -> Option<&str> {
