@@ -59,6 +59,8 @@ impl From<sqlx::Error> for Error {
             Database(refusal) => match refusal.code().as_deref().unwrap_or_default() {
                 "22021" | "22P05" => Self::BadInput("text must not hold a NUL character".into()),
                 "22008" => Self::BadInput("a time is out of range".into()),
+                // Raised by the trigger `hold_clusters`.
+                "55006" => Self::Busy(refusal.message().into()),
                 // Connection, rollback, resources, shutdown, I/O, and a standby that is read-only.
                 code if ["08", "40", "53", "57", "58", "25006"]
                     .iter()

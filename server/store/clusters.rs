@@ -106,10 +106,12 @@ pub async fn update(db: &PgPool, name: &ClusterName, settings: &ClusterSettings)
         .await?)
 }
 
-/// Deletes a cluster with its jobs, logs, nodes and events.
+/// Deletes a cluster with its jobs, logs, nodes, events and alerts.
 pub async fn delete(db: &PgPool, cluster: &Cluster) -> Result<()> {
     let mut tx = db.begin().await?;
     for query in [
+        // Waits for the uploads in flight; the trigger `hold_clusters` refuses later ones.
+        "select pg_advisory_xact_lock(hashtext('cluster'), $1)",
         "delete from runs where cluster_id = $1",
         "delete from clusters where id = $1",
         "delete from names where cluster_id = $1",

@@ -1,10 +1,13 @@
 //! Running it for years: the private Postgres, schemas, backups and the manual.
 
 mod backup;
+mod deletion;
 pub mod history;
 mod manual;
+mod pooler;
 mod private_postgres;
 mod schema;
+mod server_env;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,6 +16,7 @@ use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::support::{ADMIN_TOKEN, Client, Serving, eventually, rapsheet};
+pub use schema::first_schema;
 
 /// A data directory whose parent is closed to other users, as `/root` is.
 struct DataDir {
