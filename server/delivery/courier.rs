@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
+use sqlx::PgConnection;
 
+use super::failure::{Failure, FailureKind};
 use super::message::Message;
 use super::webhook;
 use crate::app::App;
@@ -12,12 +14,11 @@ use crate::report::render::mail::Letter;
 use crate::report::{Format, Request};
 use crate::store::clusters;
 use crate::store::deliveries::destinations::{self, Destination, Kind};
-use crate::store::deliveries::outbox;
+use crate::store::deliveries::outbox::{self, Delivery};
 use crate::views::fleet::people;
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 const PATIENCE: TimeDelta = TimeDelta::days(7);
-const LONGEST_ERROR: usize = 500;
 
 /// Sends what is due. A message's transaction lasts until it is handed over, so a second server
 /// passes it by, and takes it up at once if this one dies.
@@ -29,44 +30,60 @@ pub async fn send_due(app: App) -> Result<()> {
         let Some(destination) = outbox::claim(&mut tx).await? else { break };
         let Some(delivery) = outbox::next_due(&mut tx, destination.id).await? else { continue };
         let id = format!("{}.{}", delivery.created_at.timestamp_micros(), delivery.id);
-        let error = attempt(&app, &destination, &delivery.message, id, "").await;
-        match &error {
-            None => outbox::mark_sent(&mut tx, delivery.id).await?,
-            Some(error) => {
-                tracing::warn!(destination = destination.id, error, "a delivery failed");
-                let delay = delay(app.delivery.delivery_interval, delivery.attempts);
-                let is_hopeless = Utc::now() - delivery.created_at > PATIENCE;
-                outbox::mark_failed(&mut tx, &delivery, error, (!is_hopeless).then_some(delay)).await?;
+        let only = delivery.waiting_recipients.clone();
+        let failure = attempt(&app, &destination, &delivery.message, only, id, "").await.err();
+        match &failure {
+            None => outbox::mark_sent(&mut tx, delivery.id, None).await?,
+            Some(failure) => {
+                tracing::warn!(destination = destination.id, error = failure.error, "a delivery failed");
+                plan_retry(&app, &mut tx, &delivery, failure).await?;
             }
         }
-        destinations::note(&mut *tx, destination.id, error.as_deref()).await?;
+        note(&mut tx, destination.id, failure.as_ref()).await?;
         tx.commit().await?;
     }
     Ok(())
 }
 
-/// Sends one message now, and says why if it fails. `prefix` goes before a mail's subject.
+async fn plan_retry(app: &App, tx: &mut PgConnection, delivery: &Delivery, failure: &Failure) -> Result<()> {
+    let delay = delay(app.delivery.delivery_interval, delivery.attempts);
+    let is_hopeless = Utc::now() - delivery.created_at > PATIENCE;
+    match &failure.kind {
+        FailureKind::Partial { waiting } if waiting.is_empty() || is_hopeless => {
+            outbox::mark_sent(tx, delivery.id, Some(&failure.error)).await
+        }
+        FailureKind::Partial { waiting } => {
+            outbox::mark_partly_sent(tx, delivery.id, &failure.error, waiting, delay).await
+        }
+        _ => outbox::mark_failed(tx, delivery, &failure.error, (!is_hopeless).then_some(delay)).await,
+    }
+}
+
+/// Notes on a destination how an attempt went, and does what its answer asked for.
+pub async fn note(tx: &mut PgConnection, id: i64, failure: Option<&Failure>) -> Result<()> {
+    let kind = failure.map(|failure| &failure.kind);
+    let arrived = matches!(kind, None | Some(FailureKind::Partial { .. }));
+    destinations::note(tx, id, arrived, failure.map(|failure| failure.error.as_str())).await?;
+    match failure {
+        Some(Failure { kind: FailureKind::Pause(pause), .. }) => outbox::pause(tx, id, *pause).await,
+        Some(Failure { kind: FailureKind::Gone, error }) => outbox::abandon(tx, id, error).await,
+        _ => Ok(()),
+    }
+}
+
+/// Sends one message now. A mail goes to `only` these recipients if they are given, and `prefix` goes
+/// before its subject.
 pub async fn attempt(
     app: &App,
     destination: &Destination,
     message: &Message,
+    only: Option<Vec<String>>,
     id: String,
     prefix: &str,
-) -> Option<String> {
-    let error = send(app, destination, message, id, prefix).await.err()?;
-    Some(format!("{error:#}").chars().filter(|c| !c.is_control()).take(LONGEST_ERROR).collect())
-}
-
-async fn send(
-    app: &App,
-    destination: &Destination,
-    message: &Message,
-    id: String,
-    prefix: &str,
-) -> anyhow::Result<()> {
+) -> Result<(), Failure> {
     let (settings, args, prefix) = (destination.settings.clone(), app.delivery.clone(), prefix.to_owned());
     let mail = move |to: &str, letter: Letter| {
-        args.mail(to, Letter { subject: prefix + &letter.subject, ..letter }, &id)
+        args.mail(to, only.as_deref(), Letter { subject: prefix + &letter.subject, ..letter }, &id)
     };
     let sending = match message {
         Message::Alert(alert) => {
@@ -74,7 +91,7 @@ async fn send(
             tokio::task::spawn_blocking(move || match settings.kind {
                 Kind::Mail => mail(&settings.address, alert.letter()),
                 Kind::Webhook => webhook::post(&settings.address, &alert),
-                Kind::Chat => webhook::post(&settings.address, &webhook::for_chat(&alert)),
+                Kind::Chat => webhook::post(&settings.address, &webhook::for_chat(&settings.address, &alert)),
             })
         }
         Message::Report { cluster, week } => {

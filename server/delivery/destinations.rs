@@ -66,9 +66,11 @@ pub async fn test(app: &App, id: i64, by: &str) -> Result<Destination> {
         }),
     };
     let mail_id = format!("{}.test", Utc::now().timestamp_micros());
-    let error = courier::attempt(app, &destination, &message, mail_id, "Test: ").await;
-    destinations::note(&app.db, id, error.as_deref()).await?;
-    if error.is_none() {
+    let failure = courier::attempt(app, &destination, &message, None, mail_id, "Test: ").await.err();
+    let mut tx = app.db.begin().await?;
+    courier::note(&mut tx, id, failure.as_ref()).await?;
+    tx.commit().await?;
+    if failure.is_none() {
         outbox::hasten(&app.db, id).await?;
     }
     let tested = shown(destinations::get(&app.db, id).await?);

@@ -5,6 +5,7 @@ mod alerts;
 mod args;
 mod courier;
 pub mod destinations;
+mod failure;
 mod message;
 mod schedule;
 mod smtp;
@@ -21,7 +22,7 @@ use crate::store::deliveries::destinations as stored;
 /// Sends reports and alerts for as long as the server runs.
 pub async fn run(app: App) {
     if app.delivery.can_mail()
-        && let Err(error) = app.delivery.transport()
+        && let Err(error) = app.delivery.login()
     {
         tracing::warn!(error = format!("{error:#}"), "no mail can be sent");
     }

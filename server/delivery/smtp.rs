@@ -4,12 +4,18 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
+use lettre::Address;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Mailboxes, MultiPart, SinglePart};
-use lettre::transport::smtp::authentication::Credentials;
-use lettre::{SmtpTransport, Transport};
+use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
+use lettre::transport::smtp::client::{SmtpConnection, TlsParameters};
+use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
+use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter, MailParameter};
+use lettre::transport::smtp::{Error as SmtpError, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT};
 
 use super::args::{DeliveryArgs, Encryption};
+use super::failure::{Failure, FailureKind};
 use crate::report::render::mail::Letter;
 
 /// There is no flag for it, since every user of a machine can read a command line.
@@ -22,9 +28,17 @@ impl DeliveryArgs {
         self.smtp_host.is_some()
     }
 
-    /// Blocks. A mail that is sent again with the same `id` can be told for a repeat.
-    pub(super) fn mail(&self, to: &str, letter: Letter, id: &str) -> Result<()> {
-        let transport = self.transport()?;
+    /// Blocks. A mail that is sent again with the same `id` can be told for a repeat. With `only`, the
+    /// other recipients have it already.
+    pub(super) fn mail(
+        &self,
+        to: &str,
+        only: Option<&[String]>,
+        letter: Letter,
+        id: &str,
+    ) -> Result<(), Failure> {
+        let host = self.smtp_host.as_deref().context(NO_SERVER)?;
+        let login = self.login()?;
         let from = self.mail_from.clone().context(NO_SERVER)?;
         let automatic = HeaderName::new_from_ascii_str("Auto-Submitted");
         let head = lettre::Message::builder()
@@ -45,29 +59,58 @@ impl DeliveryArgs {
                 head.multipart(parts)?
             }
         };
-        // Its message holds its causes already.
-        transport.send(&mail).map_err(|error| anyhow!("the mail server did not take it: {error}"))?;
-        Ok(())
+        let mut recipients = mail.envelope().to().iter().unique().collect_vec();
+        if let Some(only) = only {
+            recipients.retain(|recipient| only.contains(&recipient.to_string()));
+        }
+        let refusals = self
+            .connect(host, login)
+            .and_then(|connection| hand_over(connection, &mail, &recipients))
+            // Its message holds its causes already.
+            .map_err(|error| anyhow!("the mail server did not take it: {error}"))?;
+        if refusals.is_empty() {
+            return Ok(());
+        }
+
+        let list = refusals.iter().map(|(recipient, error)| format!("{recipient}: {error}")).join("; ");
+        // Where all are refused, the fault is likely the server's set-up, which someone will mend.
+        if only.is_none() && refusals.len() == recipients.len() {
+            return Err(Failure::new(FailureKind::Outage, &format!("the mail server refused {list}")));
+        }
+        let waiting = refusals.iter().filter(|(_, error)| error.is_transient());
+        let waiting = waiting.map(|(recipient, _)| recipient.to_string()).collect();
+        let error = format!("the others have the mail, but the mail server refused {list}");
+        Err(Failure::new(FailureKind::Partial { waiting }, &error))
     }
 
-    pub(super) fn transport(&self) -> Result<SmtpTransport> {
-        let host = self.smtp_host.as_deref().context(NO_SERVER)?;
-        let mut builder = match self.smtp_tls {
-            Encryption::Starttls => SmtpTransport::starttls_relay(host)?,
-            Encryption::Tls => SmtpTransport::relay(host)?,
-            Encryption::None => SmtpTransport::builder_dangerous(host),
+    pub(super) fn login(&self) -> Result<Option<Credentials>> {
+        let Some(user) = &self.smtp_user else { return Ok(None) };
+        ensure!(
+            self.smtp_tls != Encryption::None,
+            "with --smtp-tls none, a login would give away its password"
+        );
+        Ok(Some(Credentials::new(user.clone(), self.password()?)))
+    }
+
+    fn connect(&self, host: &str, login: Option<Credentials>) -> Result<SmtpConnection, SmtpError> {
+        let own_name = ClientId::default();
+        let open = |usual_port, tls: Option<&TlsParameters>| {
+            let server = (host, self.smtp_port.unwrap_or(usual_port));
+            SmtpConnection::connect(server, Some(TIMEOUT), &own_name, tls, None)
         };
-        if let Some(port) = self.smtp_port {
-            builder = builder.port(port);
+        let mut connection = match self.smtp_tls {
+            Encryption::None => open(SMTP_PORT, None)?,
+            Encryption::Tls => open(SUBMISSIONS_PORT, Some(&TlsParameters::new(host.into())?))?,
+            Encryption::Starttls => {
+                let mut connection = open(SUBMISSION_PORT, None)?;
+                connection.starttls(&TlsParameters::new(host.into())?, &own_name)?;
+                connection
+            }
+        };
+        if let Some(login) = login {
+            connection.auth(DEFAULT_MECHANISMS, &login)?;
         }
-        if let Some(user) = &self.smtp_user {
-            ensure!(
-                self.smtp_tls != Encryption::None,
-                "with --smtp-tls none, a login would give away its password"
-            );
-            builder = builder.credentials(Credentials::new(user.clone(), self.password()?));
-        }
-        Ok(builder.timeout(Some(TIMEOUT)).build())
+        Ok(connection)
     }
 
     /// Read for each mail, so that a changed file needs no restart.
@@ -80,4 +123,34 @@ impl DeliveryArgs {
         };
         Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
     }
+}
+
+/// Gives the recipients that the server refused; the others get the mail. lettre's own `send` would
+/// give up at the first.
+fn hand_over<'a>(
+    mut connection: SmtpConnection,
+    mail: &lettre::Message,
+    recipients: &[&'a Address],
+) -> Result<Vec<(&'a Address, SmtpError)>, SmtpError> {
+    let bytes = mail.formatted();
+    let mut parameters = Vec::new();
+    // Only an address can be anything else: the rest is encoded.
+    if !bytes.is_ascii() && connection.server_info().supports_feature(Extension::SmtpUtfEight) {
+        parameters = vec![MailParameter::SmtpUtfEight, MailParameter::Body(MailBodyParameter::EightBitMime)];
+    }
+    connection.command(Mail::new(mail.envelope().from().cloned(), parameters))?;
+    let mut refusals = Vec::new();
+    for &recipient in recipients {
+        match connection.command(Rcpt::new(recipient.clone(), Vec::new())) {
+            Ok(_) => {}
+            Err(error) if error.status().is_some() => refusals.push((recipient, error)),
+            Err(error) => return Err(error),
+        }
+    }
+    if refusals.len() < recipients.len() {
+        connection.command(Data)?;
+        connection.message(&bytes)?;
+    }
+    connection.abort();
+    Ok(refusals)
 }

@@ -1,5 +1,8 @@
 //! Reports and alerts by SMTP.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
@@ -7,7 +10,8 @@ use serde_json::{Value, json};
 use super::outbox::{wait_for_error, wait_until_all_is_sent};
 use super::receivers::{Health, Receiver};
 use super::{add_destination, assert_says, fetch, hours_ago, lab, offence, sheet};
-use crate::support::Server;
+use crate::access::stdout_of;
+use crate::support::{ADMIN_TOKEN, Client, Database, Server, Serving, rapsheet};
 
 /// The lines of one part of a mail, found by words of its headers.
 fn part<'a>(mail: &'a str, header: &str) -> impl Iterator<Item = &'a str> {
@@ -15,7 +19,7 @@ fn part<'a>(mail: &'a str, header: &str) -> impl Iterator<Item = &'a str> {
     rest.split_once("\n\n").unwrap().1.lines().take_while(|line| !line.starts_with("--"))
 }
 
-fn test(server: &Server, id: i64) -> Value {
+pub fn test(server: &Client, id: i64) -> Value {
     server.post(&format!("/deliveries/destinations/{id}/test"), Value::Null)["last_error"].clone()
 }
 
@@ -83,4 +87,78 @@ fn nothing_is_sent_in_the_clear_unless_that_is_asked_for() {
         assert_says(test(&server, id), cause);
     }
     assert_eq!(smtp.taken(), [""; 0]);
+}
+
+#[test]
+fn a_refused_recipient_keeps_the_mail_from_nobody_else() {
+    let smtp = Receiver::smtp();
+    smtp.set(Health::MailboxFull);
+    let server = lab(&smtp.flags());
+    let to = "left@example.org, full@example.org, u1@example.org";
+    add_destination(&server, json!({"kind": "mail", "address": to}));
+    server.post_jobs(offence(1, "n7", hours_ago(1)));
+    wait_for_error(&server, "full@example.org: transient error (452)");
+    smtp.set(Health::Up);
+    wait_until_all_is_sent(&server, 1);
+    let envelopes: Vec<_> = smtp.taken().iter().map(|mail| mail.matches("RCPT TO:").count()).collect();
+    assert_eq!(envelopes, [1, 1]);
+    assert!(smtp.taken()[0].starts_with("RCPT TO:<u1@") && smtp.taken()[1].starts_with("RCPT TO:<full@"));
+
+    server.post_jobs(offence(11, "n8", hours_ago(2)));
+    wait_until_all_is_sent(&server, 2);
+    assert!(smtp.taken()[2].starts_with("RCPT TO:<full@example.org>\nRCPT TO:<u1@example.org>\n"));
+    let destination = &server.get("/deliveries/destinations")["items"][0];
+    assert_says(&destination["last_error"], "left@example.org: permanent error (550): no such user");
+    assert_eq!(server.metric("rapsheet_failed_deliveries"), 0.0);
+}
+
+#[test]
+#[ignore = "needs aiosmtpd and openssl"]
+fn a_real_mail_server_takes_mail_over_tls_after_a_login() {
+    let dir = tempfile::tempdir().unwrap();
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem -subj /CN=mail \
+                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    stdout_of(Command::new("openssl").args(request.split_whitespace()).current_dir(&dir));
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/report/mail_server.py");
+
+    for tls in ["starttls", "tls"] {
+        let mut python = Command::new("/usr/bin/python3");
+        python.args([script, tls]).current_dir(&dir).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut smtp = python.spawn().unwrap();
+        let mut lines = BufReader::new(smtp.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let port = lines.next().unwrap();
+        let send = |password: &str, trusted: &str| {
+            let mut command = rapsheet();
+            command.args(["serve", "--listen", "127.0.0.1:0", "--mail-from", "rapsheet@example.org"]);
+            command.args([
+                "--smtp-host",
+                "127.0.0.1",
+                "--smtp-port",
+                &port,
+                "--smtp-tls",
+                tls,
+                "--smtp-user",
+                "u1",
+            ]);
+            command.env("RAPSHEET_SMTP_PASSWORD", password).env("SSL_CERT_FILE", dir.path().join(trusted));
+            command.env("DATABASE_URL", Database::create().url).env("RAPSHEET_ADMIN_TOKEN", ADMIN_TOKEN);
+            let serving = Serving::start(command.stdout(Stdio::null()));
+            let admin = Client::new(&serving.url, Some(ADMIN_TOKEN));
+            let to = "left@example.org, u2@example.org, jürg@example.org";
+            admin.post("/deliveries/destinations", json!({"kind": "mail", "address": to}));
+            test(&admin, 1)
+        };
+        assert_says(send("pass wörd", "nothing.pem"), "certificate");
+        assert_says(send("wrong", "certificate.pem"), "(535)");
+        assert_says(
+            send("pass wörd", "certificate.pem"),
+            "the others have the mail, but the mail server refused left@",
+        );
+        drop(smtp.stdin.take());
+        assert!(smtp.wait().unwrap().success());
+        assert_eq!(
+            lines.collect::<Vec<_>>(),
+            ["u2@example.org jürg@example.org: Test: rapsheet can reach you"]
+        );
+    }
 }

@@ -1,8 +1,10 @@
 //! Destinations, and deliveries through outages, restarts and a second server.
 
+use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::mail::test;
 use super::receivers::{Health, Receiver};
 use super::{EAGER, add_destination, assert_says, each, hours_ago, items, lab, offence};
 use crate::support::{Server, eventually};
@@ -91,4 +93,72 @@ fn a_destination_that_cannot_work_is_refused() {
     ] {
         assert_says(server.api("POST", "/deliveries/destinations", settings).problem(status), cause);
     }
+}
+
+#[test]
+fn a_webhook_gets_nothing_before_its_retry_after() {
+    let in_two_hours = (Utc::now() + TimeDelta::hours(2)).format("%a, %d %b %Y %T GMT");
+    let dated = format!("503 Service Unavailable\r\nRetry-After: {in_two_hours}").leak();
+    for answer in ["429 Too Many Requests\r\nRetry-After: 7200", dated] {
+        let (server, hook) = (lab(&EAGER), Receiver::webhook());
+        hook.set(Health::Answering(answer));
+        let id = add_destination(&server, json!({"kind": "webhook", "address": hook.url()}));
+        server.post_jobs(offence(10, "n1", hours_ago(1)));
+        wait_for_error(&server, &answer[..3]);
+        hook.set(Health::Up);
+        server.post_jobs(offence(20, "n2", hours_ago(2)));
+        eventually("a second alert is queued", || items(&server.get("/deliveries")).len() == 2);
+        for delivery in items(&server.get("/deliveries")) {
+            let due: DateTime<Utc> = delivery["due_at"].as_str().expect("it waits").parse().unwrap();
+            assert!(due > hours_ago(-1) && due <= hours_ago(-2) + TimeDelta::minutes(1), "{delivery}");
+        }
+        assert_eq!(hook.taken(), [""; 0]);
+        test(&server, id);
+        wait_until_all_is_sent(&server, 2);
+    }
+}
+
+#[test]
+fn a_webhook_that_is_gone_gets_nothing_until_a_test_succeeds() {
+    let (server, hook, witness) = (lab(&EAGER), Receiver::webhook(), Receiver::webhook());
+    hook.set(Health::Answering("410 Gone"));
+    let id = add_destination(&server, json!({"kind": "webhook", "address": hook.url()}));
+    server.post_jobs(offence(10, "n1", hours_ago(1)));
+    wait_for_error(&server, "410");
+    assert_eq!(server.get("/deliveries")["items"][0]["due_at"], Value::Null);
+    assert_eq!(server.metric("rapsheet_failed_deliveries"), 1.0);
+
+    hook.set(Health::Up);
+    add_destination(&server, json!({"kind": "webhook", "address": witness.url()}));
+    server.post_jobs(offence(20, "n2", hours_ago(2)));
+    witness.wait_for(1);
+    assert_eq!(test(&server, id), Value::Null);
+    server.post_jobs(offence(30, "n3", hours_ago(3)));
+    assert_eq!(each(&hook.wait_for_json(2), "nodes"), ["", "n3"]);
+}
+
+#[test]
+fn a_workflow_of_teams_gets_a_card() {
+    let (server, hook) = (lab(&EAGER), Receiver::webhook());
+    let address = format!("{}/workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sig=x", hook.url());
+    add_destination(&server, json!({"kind": "chat", "address": address}));
+    server.post_jobs(offence(10, "n1", hours_ago(1)));
+    let message = hook.wait_for_json(1).remove(0);
+    assert_eq!(message["type"], "message");
+    assert_eq!(message["attachments"][0]["contentType"], "application/vnd.microsoft.card.adaptive");
+    let card = &message["attachments"][0]["content"];
+    assert_eq!(card["type"], "AdaptiveCard");
+    assert_eq!(card["body"][0]["inlines"][0]["text"], "lab: new offender n1");
+    assert_eq!(card["actions"][0]["url"], format!("{}/clusters/lab/nodes/n1", server.process.url));
+}
+
+#[test]
+fn a_deleted_cluster_takes_its_alerts_along() {
+    let (server, hook) = (lab(&EAGER), Receiver::webhook());
+    hook.set(Health::Refusing);
+    add_destination(&server, json!({"kind": "webhook", "address": hook.url()}));
+    server.post_jobs(offence(10, "n1", hours_ago(1)));
+    wait_for_error(&server, "503");
+    server.api("DELETE", "/clusters/lab", Value::Null).ok();
+    assert_eq!(server.get("/deliveries")["items"], json!([]));
 }

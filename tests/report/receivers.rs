@@ -14,6 +14,10 @@ pub enum Health {
     /// It answers that it cannot take the message.
     Refusing,
     HangingUp,
+    /// A webhook answers with this status, and any headers after it.
+    Answering(&'static str),
+    /// A mail server puts off the recipient `full@`.
+    MailboxFull,
 }
 
 /// Holds a conversation, and gives the message that it took.
@@ -89,6 +93,8 @@ fn smtp(mut stream: &TcpStream, health: Health) -> io::Result<Option<String>> {
     while let Some(command) = lines.next() {
         let answer = match &command[..4] {
             "MAIL" if health == Health::Refusing => "451 the disk is full",
+            "RCPT" if command.contains("<left@") => "550 no such user",
+            "RCPT" if command.contains("<full@") && health == Health::MailboxFull => "452 over quota",
             "RCPT" => {
                 mail += &format!("{command}\n");
                 "250 ok"
@@ -117,7 +123,11 @@ fn http(mut stream: &TcpStream, health: Health) -> io::Result<Option<String>> {
     let length =
         head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let body = io::read_to_string(reader.take(length.unwrap_or(0)))?;
-    let status = if health == Health::Up { "200 OK" } else { "503 Service Unavailable" };
+    let status = match health {
+        Health::Up => "200 OK",
+        Health::Answering(status) => status,
+        _ => "503 Service Unavailable",
+    };
     stream.write_all(
         format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").as_bytes(),
     )?;

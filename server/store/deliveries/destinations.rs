@@ -1,6 +1,6 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgExecutor, PgPool};
+use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ pub enum Kind {
     Mail,
     /// Takes an alert as plain JSON.
     Webhook,
-    /// An incoming webhook of Slack or Mattermost.
+    /// An incoming webhook of Slack or Mattermost, or a workflow of Teams.
     Chat,
 }
 
@@ -50,6 +50,10 @@ pub struct Destination {
     /// Why the last attempt failed, if it did.
     pub last_error: Option<String>,
     pub last_error_at: Option<DateTime<Utc>>,
+    /// It has answered 410, and gets nothing until a test succeeds.
+    pub gone: bool,
+    /// It has asked, with `Retry-After`, to get nothing before this.
+    pub paused_until: Option<DateTime<Utc>>,
 }
 
 fn yes() -> bool {
@@ -93,12 +97,13 @@ pub async fn delete(db: &PgPool, id: i64) -> Result<()> {
     Ok(())
 }
 
-/// Notes how an attempt went.
-pub async fn note(db: impl PgExecutor<'_>, id: i64, error: Option<&str>) -> Result<()> {
+/// Notes how an attempt went. A mail that some recipients refuse has both arrived and an error.
+pub async fn note(tx: &mut PgConnection, id: i64, arrived: bool, error: Option<&str>) -> Result<()> {
     let query = "update destinations
-                 set last_error = $2, last_error_at = case when $2 is not null then now() end,
-                     last_sent_at = case when $2 is null then now() else last_sent_at end
+                 set last_error = $3, last_error_at = case when $3 is not null then now() end,
+                     last_sent_at = case when $2 then now() else last_sent_at end,
+                     gone = gone and not $2, paused_until = case when not $2 then paused_until end
                  where id = $1";
-    sqlx::query(query).bind(id).bind(error).execute(db).await?;
+    sqlx::query(query).bind(id).bind(arrived).bind(error).execute(tx).await?;
     Ok(())
 }
