@@ -38,7 +38,7 @@ pub(super) async fn print_link(db: &PgPool, user: &UserName, address: AddressArg
     let link = if user.as_str() == FIRST_ADMIN && users::find(db, user).await?.is_none() {
         links::create_for_first_admin(db, &public_url).await?
     } else {
-        links::create(db, user, &public_url, &CommandArgs::actor()).await?
+        links::create(db, user, &public_url, &CommandArgs::actor(), None).await?
     };
     eprintln!("This link signs {user} in once, until {}:", link.expires_at.format("%Y-%m-%d %H:%M UTC"));
     Ok(writeln!(stdout(), "{}", link.url)?)

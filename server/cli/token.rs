@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<()> {
     args.database.run(Purpose::Command, async |db| match args.action {
         Action::Create { name, role, cluster, user, expires_in } => {
             let new = NewToken { name, role, cluster, user, expires_at: expires_in };
-            let (token, secret) = tokens::create(db, &new, &CommandArgs::actor()).await?;
+            let (token, secret) = tokens::create(db, &new, &CommandArgs::actor(), None).await?;
             eprintln!("Created the {role} token {} ({}). It cannot be shown again.", token.id, token.name);
             Ok(writeln!(stdout(), "{}", secret.reveal())?)
         }

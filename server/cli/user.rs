@@ -7,6 +7,7 @@ use sqlx::PgPool;
 use super::link::{AddressArgs, print_link};
 use super::token::print_table;
 use crate::store::database::{CommandArgs, Purpose};
+use crate::store::people::tokens::{self, Token};
 use crate::store::people::users::{self, Change, UserName};
 use crate::store::people::{Role, password};
 
@@ -39,17 +40,17 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Change what an account may do
+    /// Change what an account may do, and revoke its tokens that may do more
     Role { name: UserName, role: Role },
     /// Set an account's password from standard input, and end its sessions
     Password { name: UserName },
     /// End an account's sessions and void its links
     SignOut { name: UserName },
-    /// Keep an account from signing in by any means
+    /// Keep an account from signing in by any means, and revoke the tokens that it made
     Disable { name: UserName },
     /// Let a disabled account sign in again
     Enable { name: UserName },
-    /// Remove an account; the record of what it did stays
+    /// Remove an account and revoke the tokens that it made; the record of what it did stays
     Remove { name: UserName },
 }
 
@@ -60,7 +61,9 @@ pub fn run(args: Args) -> Result<()> {
 async fn act(db: &PgPool, action: Action) -> Result<()> {
     let actor = CommandArgs::actor();
     let update = async |name, role, disabled| {
-        users::update(db, &name, &Change { role, disabled }, &actor).await.map(drop)
+        users::update(db, &name, &Change { role, disabled }, &actor)
+            .await
+            .map(|changed| tell_of(&changed.revoked_tokens))
     };
     match action {
         Action::Add { name, role, password_stdin: true, .. } => {
@@ -78,9 +81,15 @@ async fn act(db: &PgPool, action: Action) -> Result<()> {
         Action::SignOut { name } => users::sign_out(db, &name, None, &actor).await?,
         Action::Disable { name } => update(name, None, Some(true)).await?,
         Action::Enable { name } => update(name, None, Some(false)).await?,
-        Action::Remove { name } => users::delete(db, &name, &actor).await?,
+        Action::Remove { name } => tell_of(&users::delete(db, &name, &actor).await?),
     }
     Ok(())
+}
+
+fn tell_of(revoked: &[Token]) {
+    if let Some(notice) = tokens::revocation_notice(revoked) {
+        eprintln!("{notice}");
+    }
 }
 
 async fn read_password() -> Result<password::Hashed> {

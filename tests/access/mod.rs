@@ -3,6 +3,7 @@
 mod admin;
 mod browser;
 mod links;
+mod makers;
 mod passwords;
 mod proxy;
 mod roles;

@@ -23,13 +23,20 @@ pub struct Link {
     pub expires_at: DateTime<Utc>,
 }
 
-pub async fn create(db: &PgPool, name: &UserName, public_url: &str, actor: &str) -> Result<Link> {
+pub async fn create(
+    db: &PgPool,
+    name: &UserName,
+    public_url: &str,
+    actor: &str,
+    maker: Option<&UserName>,
+) -> Result<Link> {
     let mut tx = db.begin().await?;
+    users::hold_maker(&mut tx, maker).await?;
     let user = users::get(&mut *tx, name).await?;
     if user.disabled {
         return Err(Error::Conflict(format!("the user {name} is disabled")));
     }
-    let link = insert(&mut *tx, Some(user.id), public_url).await?;
+    let link = insert(&mut *tx, Some(user.id), public_url, maker).await?;
     actions::record(&mut *tx, actor, &format!("made a sign-in link for {name}")).await?;
     tx.commit().await?;
     Ok(link)
@@ -38,15 +45,25 @@ pub async fn create(db: &PgPool, name: &UserName, public_url: &str, actor: &str)
 /// A link for the account `admin`, which comes into being when the link is used.
 pub async fn create_for_first_admin(db: &PgPool, public_url: &str) -> Result<Link> {
     let user = users::find(db, &FIRST_ADMIN.parse()?).await?;
-    insert(db, user.map(|user| user.id), public_url).await
+    insert(db, user.map(|user| user.id), public_url, None).await
 }
 
-async fn insert(db: impl PgExecutor<'_>, user_id: Option<i64>, public_url: &str) -> Result<Link> {
+async fn insert(
+    db: impl PgExecutor<'_>,
+    user_id: Option<i64>,
+    public_url: &str,
+    maker: Option<&UserName>,
+) -> Result<Link> {
     let code = Secret::generate("")?;
     let query = "with expired as (delete from sign_in_links where expires_at <= now())
-                 insert into sign_in_links values ($1, $2, now() + interval '24 hours') returning expires_at";
-    let expires_at =
-        sqlx::query_scalar(query).bind(code.hash().as_slice()).bind(user_id).fetch_one(db).await?;
+                 insert into sign_in_links (hash, user_id, maker, expires_at)
+                 values ($1, $2, $3, now() + interval '24 hours') returning expires_at";
+    let expires_at = sqlx::query_scalar(query)
+        .bind(code.hash().as_slice())
+        .bind(user_id)
+        .bind(maker)
+        .fetch_one(db)
+        .await?;
     Ok(Link { url: format!("{}{PATH}?code={}", public_url.trim_end_matches('/'), code.reveal()), expires_at })
 }
 

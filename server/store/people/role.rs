@@ -32,4 +32,13 @@ pub enum Role {
 impl Role {
     pub const OF_ACCOUNTS: [Self; 3] = [Self::Viewer, Self::Staff, Self::Admin];
     pub const OF_TOKENS: [Self; 4] = [Self::Upload, Self::Viewer, Self::Staff, Self::Admin];
+
+    /// Whether this role may do all that the other may.
+    pub fn covers(self, other: Self) -> bool {
+        match self {
+            Self::Admin => true,
+            Self::Staff => other != Self::Admin,
+            Self::Upload | Self::Viewer => other == self,
+        }
+    }
 }

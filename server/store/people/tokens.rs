@@ -1,11 +1,13 @@
 //! API tokens.
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use rapsheet_ingest::job::ClusterName;
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgPool};
+use sqlx::{FromRow, PgConnection, PgPool};
 use utoipa::ToSchema;
 
+use super::users::{self, UserName};
 use super::{Role, Secret, actions};
 use crate::error::{Error, Result};
 
@@ -23,6 +25,8 @@ pub struct Token {
     #[sqlx(rename = "user_name")]
     pub user: Option<String>,
     pub created_by: String,
+    /// The account that made it, itself or through a token. It is revoked once it may do more than that account.
+    pub maker: Option<UserName>,
     pub created_at: DateTime<Utc>,
     pub expires_at: Option<DateTime<Utc>>,
     pub revoked_at: Option<DateTime<Utc>>,
@@ -65,11 +69,17 @@ pub struct Grant {
     pub role: Role,
     pub cluster: Option<String>,
     pub user_name: Option<String>,
+    pub maker: Option<UserName>,
     use_is_noted: bool,
 }
 
 /// The secret is not kept, so this is the only time that it can be shown.
-pub async fn create(db: &PgPool, new: &NewToken, actor: &str) -> Result<(Token, Secret)> {
+pub async fn create(
+    db: &PgPool,
+    new: &NewToken,
+    actor: &str,
+    maker: Option<&UserName>,
+) -> Result<(Token, Secret)> {
     let name = new.name.as_deref().map_or(Ok(new.role.to_string()), |name| one_line("name", name))?;
     let user = new.user.as_deref().map(|user| one_line("user", user)).transpose()?;
     if new.role != Role::Upload && (new.cluster.is_some() || user.is_some()) {
@@ -81,8 +91,9 @@ pub async fn create(db: &PgPool, new: &NewToken, actor: &str) -> Result<(Token, 
 
     let secret = Secret::generate(PREFIX)?;
     let mut tx = db.begin().await?;
-    let query = "insert into tokens (hash, name, role, cluster, user_name, created_by, expires_at)
-                 values ($1, $2, $3, $4, $5, $6, $7) returning *";
+    users::hold_maker(&mut tx, maker).await?;
+    let query = "insert into tokens (hash, name, role, cluster, user_name, created_by, expires_at, maker)
+                 values ($1, $2, $3, $4, $5, $6, $7, $8) returning *";
     let token: Token = sqlx::query_as(query)
         .bind(secret.hash().as_slice())
         .bind(name)
@@ -91,6 +102,7 @@ pub async fn create(db: &PgPool, new: &NewToken, actor: &str) -> Result<(Token, 
         .bind(user)
         .bind(actor)
         .bind(new.expires_at)
+        .bind(maker)
         .fetch_one(&mut *tx)
         .await?;
     let summary = format!("created the {} token {} ({})", token.role, token.id, token.name);
@@ -117,12 +129,46 @@ pub async fn revoke(db: &PgPool, id: i64, actor: &str) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
+/// Revokes an account's tokens that may do more than the role that it is left with, and gives them.
+pub(super) async fn revoke_beyond(
+    tx: &mut PgConnection,
+    maker: &UserName,
+    role: Option<Role>,
+    actor: &str,
+) -> Result<Vec<Token>> {
+    let kept = Role::OF_TOKENS.into_iter().filter(|other| role.is_some_and(|role| role.covers(*other)));
+    let kept: Vec<_> = kept.map(|role| role.to_string()).collect();
+    let query = "with revoked as (
+                     update tokens set revoked_at = now()
+                     where maker = $1 and role <> all($2) and revoked_at is null
+                       and (expires_at is null or expires_at > now())
+                     returning *)
+                 select * from revoked order by id";
+    let revoked: Vec<Token> = sqlx::query_as(query).bind(maker).bind(kept).fetch_all(&mut *tx).await?;
+    for Token { id, name, .. } in &revoked {
+        actions::record(&mut *tx, actor, &format!("revoked the token {id} ({name}), which {maker} made"))
+            .await?;
+    }
+    Ok(revoked)
+}
+
+/// What to tell the admin whose change of an account has revoked these, if there are any.
+pub fn revocation_notice(revoked: &[Token]) -> Option<String> {
+    let maker = revoked.first()?.maker.as_ref()?;
+    let names = revoked.iter().map(|token| format!("{} ({})", token.name, token.role)).join(", ");
+    let mut notice = format!("This revoked tokens that {maker} made: {names}. Give what used them new ones.");
+    if revoked.iter().any(|token| token.role == Role::Upload) {
+        notice += " Until then their uploads are refused; a collector keeps its jobs and sends them later.";
+    }
+    Some(notice)
+}
+
 /// Every upload waits for this, so it is one read by index. Use is noted once an hour, aside.
 pub async fn check(db: &PgPool, secret: &Secret) -> Result<Option<Grant>> {
     if !secret.reveal().starts_with(PREFIX) {
         return Ok(None);
     }
-    let query = "select id, name, role, cluster, user_name,
+    let query = "select id, name, role, cluster, user_name, maker,
                         coalesce(last_used_at > now() - interval '1 hour', false) as use_is_noted
                  from tokens
                  where hash = $1 and revoked_at is null and (expires_at is null or expires_at > now())";

@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgExecutor, PgPool};
+use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
 use super::password::{self, Hashed};
+use super::tokens::{self, Token};
 use super::{Role, actions};
 use crate::error::{Error, Result};
 
@@ -81,6 +82,15 @@ pub struct Change {
     pub disabled: Option<bool>,
 }
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = ChangedAccount)]
+pub struct Changed {
+    #[serde(flatten)]
+    pub user: User,
+    /// The tokens that it had made, and that this change has revoked.
+    pub revoked_tokens: Vec<Token>,
+}
+
 pub async fn all(db: &PgPool) -> Result<Vec<User>> {
     select(db, None).await
 }
@@ -122,7 +132,7 @@ pub async fn create(
 }
 
 /// A new role holds from the account's next request.
-pub async fn update(db: &PgPool, name: &UserName, change: &Change, actor: &str) -> Result<User> {
+pub async fn update(db: &PgPool, name: &UserName, change: &Change, actor: &str) -> Result<Changed> {
     change.role.map(check_role).transpose()?;
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
@@ -141,17 +151,44 @@ pub async fn update(db: &PgPool, name: &UserName, change: &Change, actor: &str) 
         actions::record(&mut *tx, actor, &format!("{verb} the user {name}")).await?;
     }
     let user = get(&mut *tx, name).await?;
+    let role = if user.disabled { None } else { Some(user.role) };
+    let revoked_tokens = withdraw(&mut tx, name, role, actor).await?;
     tx.commit().await?;
-    Ok(user)
+    Ok(Changed { user, revoked_tokens })
 }
 
-pub async fn delete(db: &PgPool, name: &UserName, actor: &str) -> Result<()> {
+/// Gives the tokens that this revokes.
+pub async fn delete(db: &PgPool, name: &UserName, actor: &str) -> Result<Vec<Token>> {
     refuse_own(name, actor)?;
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
     sqlx::query("delete from users where id = $1").bind(user.id).execute(&mut *tx).await?;
     actions::record(&mut *tx, actor, &format!("removed the user {name}")).await?;
-    Ok(tx.commit().await?)
+    let revoked = withdraw(&mut tx, name, None, actor).await?;
+    tx.commit().await?;
+    Ok(revoked)
+}
+
+/// Whoever made a token or a link has seen its secret, so none may allow more than the role that is
+/// left to them. Gives the tokens that this revokes.
+async fn withdraw(
+    tx: &mut PgConnection,
+    name: &UserName,
+    role: Option<Role>,
+    actor: &str,
+) -> Result<Vec<Token>> {
+    if role != Some(Role::Admin) {
+        sqlx::query("delete from sign_in_links where maker = $1").bind(name).execute(&mut *tx).await?;
+    }
+    tokens::revoke_beyond(tx, name, role, actor).await
+}
+
+/// Keeps the maker of a token or a link an admin until the transaction ends, so that `withdraw` misses none.
+pub(super) async fn hold_maker(tx: &mut PgConnection, maker: Option<&UserName>) -> Result<()> {
+    let Some(maker) = maker else { return Ok(()) };
+    let query = "select from users where name = $1 and role = 'admin' and not disabled for share";
+    let admin = sqlx::query(query).bind(maker).fetch_optional(tx).await?;
+    admin.map(drop).ok_or_else(|| Error::Forbidden(format!("{maker} is not an admin")))
 }
 
 /// Whoever knew the old password is signed out, but for the session that sets the new one.

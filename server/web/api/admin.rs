@@ -14,7 +14,7 @@ use crate::store::people::actions::{self, Action};
 use crate::store::people::links::{self, Link};
 use crate::store::people::sessions::{self, Session};
 use crate::store::people::tokens::{self, NewToken, Token};
-use crate::store::people::users::{self, Change, User, UserName};
+use crate::store::people::users::{self, Change, Changed, User, UserName};
 use crate::store::people::{Role, password};
 use crate::views::list::{List, Paging};
 use crate::web::auth::Caller;
@@ -88,18 +88,20 @@ async fn get_user(State(app): State<App>, caller: Caller, Path(name): Path<Strin
 }
 
 /// Change an account's role, or disable it
-#[utoipa::path(patch, path = "/users/{name}", tag = "admin", responses((status = OK, body = User)))]
+///
+/// Tokens that it made are revoked if they may do more than it then may.
+#[utoipa::path(patch, path = "/users/{name}", tag = "admin", responses((status = OK, body = Changed)))]
 async fn update_user(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
     Json(change): Json<Change>,
-) -> Result<Json<User>> {
+) -> Result<Json<Changed>> {
     let actor = caller.as_admin()?;
     Ok(Json(users::update(&app.db, &name.parse()?, &change, actor).await?))
 }
 
-/// Remove an account
+/// Remove an account, and revoke the tokens that it made
 #[utoipa::path(delete, path = "/users/{name}", tag = "admin", responses((status = NO_CONTENT)))]
 async fn delete_user(State(app): State<App>, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
     let actor = caller.as_admin()?;
@@ -115,7 +117,9 @@ async fn create_link(
     Path(name): Path<String>,
 ) -> Result<(StatusCode, Json<Link>)> {
     let actor = caller.as_admin()?;
-    Ok((StatusCode::CREATED, Json(links::create(&app.db, &name.parse()?, app.public_url(), actor).await?)))
+    let link =
+        links::create(&app.db, &name.parse()?, app.public_url(), actor, caller.account.as_ref()).await?;
+    Ok((StatusCode::CREATED, Json(link)))
 }
 
 /// List where an account is signed in
@@ -162,7 +166,8 @@ async fn create_token(
     caller: Caller,
     Json(new): Json<NewToken>,
 ) -> Result<(StatusCode, Json<IssuedToken>)> {
-    let (details, secret) = tokens::create(&app.db, &new, caller.as_admin()?).await?;
+    let (details, secret) =
+        tokens::create(&app.db, &new, caller.as_admin()?, caller.account.as_ref()).await?;
     Ok((StatusCode::CREATED, Json(IssuedToken { details, token: secret.reveal().to_owned() })))
 }
 

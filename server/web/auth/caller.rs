@@ -10,6 +10,7 @@ use super::layers::Deed;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::people::sessions::{self, SignedIn};
+use crate::store::people::users::UserName;
 use crate::store::people::{Role, Secret, tokens};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +37,8 @@ pub struct Caller {
     pub cluster: Option<ClusterName>,
     /// The only user whose runs the token writes.
     pub user: Option<String>,
+    /// The account that answers for it: a person's own, or that of a token's maker.
+    pub account: Option<UserName>,
     /// An account, not a token.
     pub is_person: bool,
     /// None for a token, and for someone whom a proxy signed in.
@@ -94,7 +97,20 @@ impl Caller {
     }
 
     fn new(name: String, role: Role) -> Self {
-        Self { name, role, cluster: None, user: None, is_person: false, session: None, deed: None }
+        Self {
+            name,
+            role,
+            cluster: None,
+            user: None,
+            account: None,
+            is_person: false,
+            session: None,
+            deed: None,
+        }
+    }
+
+    fn person(name: UserName, role: Role) -> Self {
+        Self { is_person: true, account: Some(name.clone()), ..Self::new(name.to_string(), role) }
     }
 
     async fn by_token(parts: &Parts, app: &App) -> Result<Option<Self>> {
@@ -107,18 +123,19 @@ impl Caller {
         Ok(Some(Self {
             cluster,
             user: grant.user_name,
+            account: grant.maker,
             ..Self::new(format!("token {}", grant.name), grant.role)
         }))
     }
 
     async fn by_browser(parts: &Parts, app: &App) -> Result<Option<Self>> {
         if let Some(user) = app.auth.proxy.user(parts, &app.db).await? {
-            return Ok(Some(Self { is_person: true, ..Self::new(user.name.to_string(), user.role) }));
+            return Ok(Some(Self::person(user.name, user.role)));
         }
         let Some(secret) = cookie::read(&parts.headers) else { return Ok(None) };
         Ok(sessions::check(&app.db, &secret).await?.map(|session| {
-            let caller = Self::new(session.name.to_string(), session.role);
-            Self { is_person: true, session: Some(session), ..caller }
+            let caller = Self::person(session.name.clone(), session.role);
+            Self { session: Some(session), ..caller }
         }))
     }
 }

@@ -52,7 +52,7 @@ pub(super) async fn create(
         user: filled(&form.user).map(String::from),
         expires_at: (form.days > 0).then(|| Utc::now() + Days::new(form.days.into())),
     };
-    let issued = tokens::create(&app.db, &new, &admin.caller.name).await?;
+    let issued = tokens::create(&app.db, &new, &admin.caller.name, admin.caller.account.as_ref()).await?;
     page(&app, admin, Some(issued)).await.map(shown_once)
 }
 

@@ -2,6 +2,7 @@ use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
 use axum::response::Response;
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{Admin, shown_once};
@@ -9,6 +10,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::store::people::Role;
 use crate::store::people::links::{self, Link};
+use crate::store::people::tokens::{self, Token};
 use crate::store::people::users::{self, Change, User, UserName};
 use crate::web::pages::{Frame, render};
 
@@ -18,7 +20,19 @@ struct UsersPage {
     frame: Frame,
     own_name: String,
     users: Vec<User>,
+    tokens: Vec<Token>,
     invitation: Option<(UserName, Link)>,
+    notice: Option<String>,
+}
+
+impl UsersPage {
+    /// The names of the active tokens that this account made, between commas.
+    fn tokens_of(&self, user: &User) -> String {
+        let made = self.tokens.iter().filter(|token| token.maker.as_ref() == Some(&user.name));
+        made.filter(|token| token.is_active())
+            .map(|token| format!("{} ({})", token.name, token.role))
+            .join(", ")
+    }
 }
 
 #[derive(Deserialize)]
@@ -39,7 +53,7 @@ pub(super) enum Action {
 }
 
 pub(super) async fn show(State(app): State<App>, admin: Admin) -> Result<Response> {
-    page(&app, admin, None).await
+    render(&page(&app, admin).await?)
 }
 
 pub(super) async fn add(State(app): State<App>, admin: Admin, Form(new): Form<NewUser>) -> Result<Response> {
@@ -54,27 +68,39 @@ pub(super) async fn act(
     Form(action): Form<Action>,
 ) -> Result<Response> {
     let (db, name, actor) = (&app.db, name.parse()?, admin.caller.name.as_str());
-    match action {
+    let update = async |role, disabled| {
+        users::update(db, &name, &Change { role, disabled }, actor)
+            .await
+            .map(|changed| changed.revoked_tokens)
+    };
+    let revoked = match action {
         Action::Link => return invite(&app, admin, name).await,
-        Action::SignOut => users::sign_out(db, &name, None, actor).await?,
+        Action::SignOut => users::sign_out(db, &name, None, actor).await.map(|()| Vec::new())?,
         Action::Remove => users::delete(db, &name, actor).await?,
-        Action::Role { role } => {
-            users::update(db, &name, &Change { role: Some(role), disabled: None }, actor).await?;
-        }
-        Action::Disable | Action::Enable => {
-            let disabled = Some(matches!(action, Action::Disable));
-            users::update(db, &name, &Change { role: None, disabled }, actor).await?;
-        }
+        Action::Role { role } => update(Some(role), None).await?,
+        Action::Disable => update(None, Some(true)).await?,
+        Action::Enable => update(None, Some(false)).await?,
+    };
+    match tokens::revocation_notice(&revoked) {
+        None => Ok(admin.frame.redirect("/admin/users")),
+        notice => render(&UsersPage { notice, ..page(&app, admin).await? }),
     }
-    Ok(admin.frame.redirect("/admin/users"))
 }
 
 async fn invite(app: &App, admin: Admin, name: UserName) -> Result<Response> {
-    let link = links::create(&app.db, &name, app.public_url(), &admin.caller.name).await?;
-    page(app, admin, Some((name, link))).await.map(shown_once)
+    let caller = &admin.caller;
+    let link = links::create(&app.db, &name, app.public_url(), &caller.name, caller.account.as_ref()).await?;
+    render(&UsersPage { invitation: Some((name, link)), ..page(app, admin).await? }).map(shown_once)
 }
 
-async fn page(app: &App, admin: Admin, invitation: Option<(UserName, Link)>) -> Result<Response> {
-    let users = users::all(&app.db).await?;
-    render(&UsersPage { frame: admin.frame, own_name: admin.caller.name, users, invitation })
+async fn page(app: &App, admin: Admin) -> Result<UsersPage> {
+    let (users, tokens) = (users::all(&app.db).await?, tokens::all(&app.db).await?);
+    Ok(UsersPage {
+        frame: admin.frame,
+        own_name: admin.caller.name,
+        users,
+        tokens,
+        invitation: None,
+        notice: None,
+    })
 }
