@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
@@ -37,6 +38,8 @@ impl PgBouncer {
             // It refuses to run as root, and this is the user of the tests' Postgres.
             command.args(["--user", "nobody"]);
             fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o777)).unwrap();
+            let data_dir = Path::new(&socket_dir).parent().unwrap();
+            fs::set_permissions(data_dir, fs::Permissions::from_mode(0o711)).unwrap();
         }
         let child = command.arg(dir.path().join("pgbouncer.ini")).stderr(Stdio::null()).spawn().unwrap();
         eventually("PgBouncer listens", || dir.path().join(".s.PGSQL.5432").exists());

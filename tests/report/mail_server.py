@@ -2,6 +2,7 @@
 
 import asyncio
 import email
+import logging
 import ssl
 import sys
 
@@ -49,5 +50,7 @@ async def main():
     await asyncio.to_thread(sys.stdin.read)
 
 
+# The tests fail handshakes and logins on purpose.
+logging.disable()
 sys.stdout.reconfigure(encoding="utf-8")
 asyncio.run(main())
