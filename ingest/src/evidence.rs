@@ -32,7 +32,7 @@ pub struct Evidence {
 
 impl Evidence {
     /// Rises when stored evidence should be made again from its log.
-    pub const VERSION: u16 = 1;
+    pub const VERSION: u16 = 2;
 
     /// The lines that a cut-down log must keep to be diagnosed alike: candidate causes, the ranks that
     /// met them, and rank maps. They count from 1 and are in order.
@@ -76,6 +76,9 @@ pub(crate) struct Clue {
     /// It is marked as something that the process got past.
     #[serde(skip_serializing_if = "is_default")]
     pub softened: bool,
+    /// It is an error in a form that ends no job: a library's log line, or an exception that was caught.
+    #[serde(skip_serializing_if = "is_default")]
+    pub logged: bool,
     /// The batch script printed it, not the program.
     #[serde(skip_serializing_if = "is_default")]
     pub of_script: bool,
@@ -174,6 +177,9 @@ pub(crate) struct Map {
     /// The allocation, if the job printed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Hostlist>,
+    /// How many nodes the job said that it had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_count: Option<u32>,
     /// The line at which each step is first named.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<u64>,

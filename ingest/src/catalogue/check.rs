@@ -65,3 +65,29 @@ fn check_syntax(syntax: &Syntax) -> Vec<RuleError> {
         .chain(claimed.map(|example| syntax.error(format_args!("the counterexample {example:?} matches"))))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalogue::Kind;
+    use crate::diagnosis::Domain;
+
+    /// A rule that matches too much here puts a healthy node under suspicion.
+    #[test]
+    fn a_rule_that_can_accuse_a_node_has_a_counterexample() {
+        let names_a_node = |rule: &Rule| {
+            let source = rule.pattern.as_ref().map(|pattern| pattern.expanded()).unwrap_or_default();
+            [".host>", ".nid>", ".peer"].iter().any(|field| source.contains(field))
+        };
+        let can_accuse = |rule: &&Rule| {
+            let has_origin =
+                rule.kind.is_trouble() && !matches!(rule.kind, Kind::Stop | Kind::Verdict | Kind::Fallout);
+            has_origin && (rule.domain == Some(Domain::Node) || names_a_node(rule))
+        };
+        let catalogue = Catalogue::builtin();
+        let (bare, guarded): (Vec<_>, Vec<_>) =
+            catalogue.rules().iter().filter(can_accuse).partition(|rule| rule.counterexamples.is_empty());
+        assert_eq!(bare.iter().map(|rule| &rule.id).join(" "), "");
+        assert!(guarded.iter().any(|rule| rule.id == "slurm-task-segv"));
+    }
+}

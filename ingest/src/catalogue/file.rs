@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Rule;
 use super::pattern::Pattern;
 use super::syntax::{Role, Syntax};
+use super::{Kind, Rule};
 
 /// A mistake in a rule file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -97,8 +97,9 @@ impl RuleFile {
     }
 
     fn new(name: &str, tables: Tables<(usize, Rule), (usize, Syntax)>) -> Result<Self, RuleError> {
-        let rule = |(line, rule)| {
-            let rule = Rule { file: name.into(), line, ..rule };
+        let rule = |(line, rule): (_, Rule)| {
+            let kind = if rule.foreword && rule.kind == Kind::Fallout { Kind::Verdict } else { rule.kind };
+            let rule = Rule { file: name.into(), line, kind, ..rule };
             rule.mistake().map(|mistake| rule.error(mistake)).map_or(Ok(rule), Err)
         };
         let syntax = |(line, syntax)| Syntax { file: name.into(), line, ..syntax };

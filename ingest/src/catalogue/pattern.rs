@@ -19,6 +19,7 @@ pub(crate) enum Field {
     Address,
     Bystander,
     Nodes,
+    NodeCount,
     Rank,
     Worker,
     Local,
@@ -39,15 +40,20 @@ pub(crate) enum Field {
 
 const NAME: &str = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?";
 
-/// What `%{shorthand}` stands for: the field, and the text that it takes.
+const IPV4: &str = r"\d+\.\d+\.\d+\.\d+";
+const IPV6: &str =
+    r"[0-9a-f]{1,4}(?:(?::[0-9a-f]{1,4}){7}|(?::[0-9a-f]{1,4})*::[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*)";
+
+/// The shorthands that also take an IPv6 address, each with what else it takes.
+const ADDRESSED: [(&str, &str); 3] = [("peer", NAME), ("bystander", NAME), ("address", IPV4)];
+
+/// What any other `%{shorthand}` stands for: the field, and the text that it takes.
 const SHORTHANDS: &[(&str, &str, &str)] = &[
     ("host", "host", NAME),
     ("alias", "alias", NAME),
-    ("bystander", "bystander", NAME),
-    ("peer", "peer", NAME),
     ("nid", "nid", r"\d+"),
-    ("address", "address", r"\d+\.\d+\.\d+\.\d+"),
     ("nodes", "nodes", r"[A-Za-z][\w.,\[\]-]*"),
+    ("node_count", "node_count", r"\d+"),
     ("rank", "rank", r"\d+"),
     ("ranks", "rank", r"\d+(?:[-,]\d+)*"),
     ("worker", "worker", r"\d+"),
@@ -169,6 +175,13 @@ impl Pattern {
         for (shorthand, field, text) in SHORTHANDS {
             if source.contains("%{") {
                 source = source.replace(&format!("%{{{shorthand}}}"), &format!("(?<{field}>{text})"));
+            }
+        }
+        for (field, text) in ADDRESSED {
+            if source.contains("%{") {
+                // Neither the mark of an IPv4 address within IPv6 nor the interface is part of the name.
+                let group = format!(r"(?:(?:::ffff:)?(?<{field}>{IPV6}|{text})(?:%[\w.]+)?)");
+                source = source.replace(&format!("%{{{field}}}"), &group);
             }
         }
         let number = |(n, part): (_, &str)| if n == 0 { part.to_owned() } else { format!("(?<_{n}.{part}") };

@@ -7,6 +7,8 @@ use super::pattern::Pattern;
 use crate::diagnosis::Domain;
 use crate::job::JobState;
 
+const SIGKILL_SIGNATURE: &str = "killed";
+
 /// The part that a message plays in a failure. When several rules match a line, the first kind wins.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
@@ -33,6 +35,8 @@ pub enum Kind {
     Holdout,
     /// An error that jobs often survive.
     Warning,
+    /// A tool's or a scheduler's report that the job failed, which may stand anywhere in its output.
+    Verdict,
     /// Teardown after a failure.
     Fallout,
     /// The program's own word that it finished.
@@ -81,6 +85,8 @@ pub struct Rule {
     pub kind: Kind,
     /// Whose problem they are; none for messages that tell of no trouble.
     pub domain: Option<Domain>,
+    /// Whose problem they are when one node of several meets them.
+    pub(crate) domain_on_one_node: Option<Domain>,
     /// What to do about them.
     pub advice: Option<String>,
     /// The file that defines it.
@@ -108,6 +114,7 @@ pub struct Rule {
     pub(crate) undermines: bool,
     #[serde(default)]
     pub(crate) teardown: bool,
+    /// Another way to give a `fallout` rule the kind `verdict`.
     #[serde(default)]
     pub(crate) foreword: bool,
     #[serde(default)]
@@ -132,6 +139,11 @@ impl Rule {
     /// What its signatures' ids start with.
     pub(crate) fn key(&self) -> &str {
         self.signature.as_deref().unwrap_or(&self.id)
+    }
+
+    /// Whether it reports a death by SIGKILL, which every launcher words differently.
+    pub(crate) fn is_kill(&self) -> bool {
+        self.key() == SIGKILL_SIGNATURE
     }
 
     /// Whether its pattern reads on into the lines that follow.

@@ -29,6 +29,8 @@ pub(crate) enum Role {
     Filler,
     /// A report that work goes on.
     Progress,
+    /// A progress bar, which other output is written into.
+    Bar,
     /// Words that tell of trouble.
     Trouble,
     /// A stack frame that follows its error, innermost first.

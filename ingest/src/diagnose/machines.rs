@@ -56,7 +56,10 @@ impl<'a> Machines<'a> {
 
     pub fn node_count(&self) -> Option<usize> {
         let stated = self.run.facts.node_count.map(|count| count as usize);
-        self.allocation().map(Hostlist::len).or(stated).or_else(|| self.nodes().map(Hostlist::len))
+        let printed = || self.run.logs.iter().filter_map(|(_, log)| log.map.node_count).max();
+        let listed =
+            self.allocation().map(Hostlist::len).or(stated).or_else(|| self.nodes().map(Hostlist::len));
+        listed.or_else(|| printed().map(|count| count as usize))
     }
 
     pub fn get(&self, name: &NodeName) -> Machine {

@@ -20,6 +20,8 @@ use crate::evidence::{Clue, Evidence};
 use crate::job::Facts;
 use crate::nodes::Aliases;
 
+/// A node stands alone with an error only if the log shows this many others that did not meet it.
+const MIN_OTHER_NODES: usize = 2;
 const MAX_FALLOUT: usize = 20;
 const MAX_FALLOUT_TEXT: usize = 300;
 
@@ -35,13 +37,21 @@ pub fn diagnose(
     let run = Run { catalogue, logs: &logs, facts };
     let choice = cause::choose(&run);
     let machines = Machines::new(&run, aliases);
-    let (account, Located { origin, scope, why }) = match (state::ruling(&run, choice.as_ref()), &choice) {
+    let (mut account, Located { origin, scope, why }) = match (state::ruling(&run, choice.as_ref()), &choice)
+    {
         (Some(ruling), _) => {
             (ruling.account(&run), origin::of_state(&run, &machines, ruling.rule, choice.as_ref()))
         }
         (None, Some(choice)) => (choice.account(&run), origin::of_cause(&run, &machines, choice)),
         (None, None) => return Diagnosis::default(),
     };
+    if let Some(domain) = choice.and_then(|choice| choice.lead.rule?.domain_on_one_node)
+        && account.cause.line.is_some()
+        && origin.len() == 1
+        && machines.named(false).count() > MIN_OTHER_NODES
+    {
+        account.cause.domain = domain;
+    }
     Diagnosis {
         failed: true,
         bystanders: machines.bystanders(&origin),
@@ -120,17 +130,23 @@ impl Lead<'_> {
         self.rule.is_some_and(|rule| rule.teardown)
     }
 
-    fn starts_teardown(&self) -> bool {
-        self.kind == Kind::Fallout && !self.rule.is_some_and(|rule| rule.foreword)
+    fn undermines(&self) -> bool {
+        self.rule.is_some_and(|rule| rule.undermines)
     }
 
-    /// Whether it is a death by SIGKILL, whoever reports it.
     fn is_kill(&self) -> bool {
-        self.rule.is_some_and(|rule| rule.key() == "killed")
+        self.rule.is_some_and(Rule::is_kill)
+    }
+
+    /// Whether `inner` is a line of its text.
+    fn encloses(&self, inner: &Lead) -> bool {
+        inner.log == self.log
+            && inner.line != self.line
+            && (self.text_line()..=self.text_end()).contains(&inner.line)
     }
 
     fn blames(&self) -> Blame {
-        let teardown = matches!(self.kind, Kind::Stop | Kind::Fallout);
+        let teardown = matches!(self.kind, Kind::Stop | Kind::Verdict | Kind::Fallout);
         if teardown { Blame::Nobody } else { self.rule.map_or(Blame::Reporter, |rule| rule.blames) }
     }
 

@@ -86,3 +86,11 @@ pub(super) fn kind_of(line: &Line) -> Option<Kind> {
     let claims = Claims::of(line, &line.catalogue.filter().rules_in(line.text), &passage);
     claims.winner.or(claims.hints.first().copied()).map(|claim| claim.kind)
 }
+
+/// Whether the line has the form of one that a program logs and then goes on, whatever it says.
+pub(super) fn is_log_line(line: &Line) -> bool {
+    let mut wrappers = line.catalogue.filter().rules_in(line.text);
+    wrappers.retain(|&index| line.catalogue.rules()[index].generic);
+    let passage = Passage::default();
+    Claims::of(line, &wrappers, &passage).winner.is_some_and(|claim| claim.kind == Kind::Warning)
+}

@@ -3,9 +3,9 @@
 use bstr::ByteSlice;
 use itertools::Itertools;
 
-use super::claim::kind_of;
+use super::claim::{is_log_line, kind_of};
 use super::line::Line;
-use super::{stack, time};
+use super::{stack, time, work};
 use crate::catalogue::{Kind, Role, Rule};
 use crate::evidence::{Clue, LastWords};
 use crate::mask::mask;
@@ -27,7 +27,7 @@ pub(super) fn describe(clue: &mut Clue, rule: &Rule, line: &Line) {
     clue.rule.clone_from(&rule.id);
     clue.time = time::near(line);
     clue.softened = clue.kind == Kind::Warning && (clue.kind > rule.kind || line.is_softened());
-    let own = around_phrase(line.printed(), rule);
+    let own = around_phrase(line, rule);
     if clue.kind >= Kind::Fallout {
         clue.text = shorten(&own, MAX_FALLOUT_TEXT);
         return;
@@ -52,8 +52,7 @@ pub(super) fn describe(clue: &mut Clue, rule: &Rule, line: &Line) {
             }
             None => {}
         }
-        let is_progress = |next: Line| next.is(Role::Progress) && !next.is(Role::Trouble);
-        clue.outlived |= rule.routine || line.said_next().any(is_progress);
+        clue.outlived = clue.outlived || rule.routine || work::follows_warning(line);
     }
     if matches!(clue.kind, Kind::Abort | Kind::Exit) {
         clue.last_words = last_words(line, clue).or_else(|| late_words(line, clue));
@@ -62,6 +61,9 @@ pub(super) fn describe(clue: &mut Clue, rule: &Rule, line: &Line) {
         let stack = stack::around(line, clue.kind);
         clue.location = stack::stated_location(line).or(stack.location);
         clue.frames = stack.frames;
+        if matches!(clue.kind, Kind::Error | Kind::Symptom) && (stack.contained || is_log_line(line)) {
+            (clue.logged, clue.outlived) = (true, work::follows_error(line));
+        }
     }
 }
 
@@ -69,13 +71,23 @@ fn shorten(text: &str, most: usize) -> String {
     text.chars().take(most).collect()
 }
 
-fn around_phrase(text: String, rule: &Rule) -> String {
-    if text.len() <= MAX_TEXT {
-        return text;
-    }
+/// The line without the progress bars that it was written into, and without the start of a long one.
+fn around_phrase(line: &Line, rule: &Rule) -> String {
+    let text = line.printed();
     let lower = text.to_ascii_lowercase();
     let phrase = rule.phrases.iter().filter_map(|phrase| lower.find(&phrase.to_ascii_lowercase())).min();
-    text[text.floor_char_boundary(phrase.unwrap_or(0).saturating_sub(LEAD))..].to_owned()
+    let (phrase, mut start, mut end) = (phrase.unwrap_or(0), 0, text.len());
+    while let Some(bar) = line.catalogue.syntax(Role::Bar).find(&text.as_bytes()[start..]) {
+        if start + bar.end > phrase || bar.end == 0 {
+            end = if start + bar.start > phrase { start + bar.start } else { end };
+            break;
+        }
+        start += bar.end;
+    }
+    if end - start > MAX_TEXT {
+        start = start.max(phrase.saturating_sub(LEAD));
+    }
+    text[text.floor_char_boundary(start)..text.floor_char_boundary(end)].trim().to_owned()
 }
 
 /// The lines before, nearest first, as far as they fit in `room` bytes.
@@ -89,13 +101,18 @@ fn lead_in<'t>(line: &Line<'t>, most: u8, mut room: usize) -> Vec<Line<'t>> {
     };
     let most = most.max(line.preceding().next().is_some_and(is_start).into());
     let fits = |before: &Line| room.checked_sub(before.text.len()).map(|left| room = left).is_some();
-    line.said_before().filter(|before| !before.is_blank()).take(most.into()).take_while(fits).collect()
+    let before = line.said_before().filter(|before| !before.is_blank()).take(most.into());
+    before.take_while(|before| !before.is(Role::Bar)).take_while(fits).collect()
 }
 
 fn continuation<'t>(line: &Line<'t>, rule: &Rule) -> Vec<Line<'t>> {
     let most = if line.body.ends_with(b":") { rule.after.max(AFTER_COLON) } else { rule.after };
+    // A generic rule does not know how long its messages are.
+    let is_sentence =
+        rule.generic && !rule.spans_lines() && !line.body.ends_with(b":") && is_prose(line.body);
     let goes_on = |next: &Line| {
         next.body != line.body
+            && (!is_sentence || reads_on(line, next))
             && !next.is(Role::Frame)
             && !next.is(Role::Caller)
             && (!next.is(Role::Progress) || next.is(Role::Trouble) || line.body.ends_with(b":"))
@@ -105,6 +122,18 @@ fn continuation<'t>(line: &Line<'t>, rule: &Rule) -> Vec<Line<'t>> {
             })
     };
     line.said_next().filter(|next| !next.is_blank()).take(most.into()).take_while(goes_on).collect()
+}
+
+/// Whether `next` can be more of a message that already makes sense: it is indented or tells of trouble, or
+/// is prose that starts no record of a log.
+fn reads_on(line: &Line, next: &Line) -> bool {
+    let prefix = |line: &Line<'_>| line.text.len() - line.body.len();
+    let is_labelled = |line: &Line| !line.text[..prefix(line)].trim_ascii().is_empty();
+    let is_new_record = is_labelled(next) && !is_labelled(line);
+    let adjoins = next.number <= line.number + 2;
+    next.is(Role::Trouble)
+        || kind_of(next).is_some_and(|kind| kind != Kind::Hint)
+        || !is_new_record && (prefix(next) > prefix(line) || adjoins && is_prose(next.body))
 }
 
 /// The exception that ends the traceback under `heading`: the first line that is indented no further.

@@ -13,6 +13,7 @@ mod places;
 mod recorder;
 mod stack;
 mod time;
+mod work;
 
 use std::io;
 

@@ -27,6 +27,7 @@ pub(super) struct Places {
     addresses: BTreeSet<(NodeName, NodeName)>,
     addressed: HashSet<NodeName>,
     nodes: Option<Hostlist>,
+    node_count: Option<u32>,
     steps: Vec<(String, u64)>,
     lines: Vec<(u64, u64)>,
     /// How many lines have told something new.
@@ -43,6 +44,11 @@ impl Places {
     pub fn learn(&mut self, catalogue: &Catalogue, fields: &Fields, lines: (u64, u64)) -> Option<NodeName> {
         self.mention(catalogue, fields, Field::Bystander);
         let mut news = self.learn_step(fields, lines.0) | self.learn_allocation(fields);
+        if let count @ Some(1..) = fields.number(Field::NodeCount)
+            && count > self.node_count
+        {
+            (self.node_count, news) = (count, true);
+        }
         let nid = fields.text(Field::Nid).map(|digits| format!("nid{digits:0>5}"));
         let mut names = [fields.text(Field::Host), fields.text(Field::Alias), nid.as_deref()]
             .into_iter()
@@ -82,6 +88,7 @@ impl Places {
             aliases: self.aliases.into_iter().collect(),
             addresses: self.addresses.into_iter().collect(),
             nodes: self.nodes,
+            node_count: self.node_count,
             steps: self.steps.into_iter().map(|(_, line)| line).collect(),
             lines: self.lines,
         }

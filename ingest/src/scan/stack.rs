@@ -21,6 +21,8 @@ pub(super) struct Stack {
     pub frames: Vec<String>,
     /// Of the innermost frame that has one.
     pub location: Option<String>,
+    /// It is the traceback of an exception that did not end the job's program.
+    pub contained: bool,
 }
 
 struct Frame<'t> {
@@ -34,6 +36,7 @@ struct Frame<'t> {
 pub(super) fn around(line: &Line, kind: Kind) -> Stack {
     let said_before = line.preceding().take(MAX_LINES).filter(|before| line.may_share_speaker(before));
     let mut frames = gather(said_before, Role::Caller, 5);
+    let contained = is_contained(&frames);
     if frames.is_empty() {
         let max_gap = if kind.is_death() { 3 * MAX_GAP } else { MAX_GAP };
         frames = gather(line.following().take(MAX_LINES), Role::Frame, max_gap);
@@ -56,7 +59,18 @@ pub(super) fn around(line: &Line, kind: Kind) -> Stack {
     Stack {
         frames: names.filter(|name| !plumbing.is_match(name.as_bytes())).unique().take(MAX_FRAMES).collect(),
         location: frames.iter().find_map(|frame| location(&frame.fields)),
+        contained,
     }
+}
+
+/// An uncaught exception's traceback reaches the top of the program. A one-liner that the job script runs
+/// has no file, and is not the job's program.
+fn is_contained(callers: &[Frame]) -> bool {
+    let Some(outermost) = callers.last() else { return false };
+    let is_top = |frame: &Frame| matches!(frame.fields.text(Field::Function), Some("<module>" | "main"));
+    let is_one_liner = |frame: &Frame| matches!(frame.fields.text(Field::File), Some("<string>" | "<stdin>"));
+    let caught = outermost.fields[Field::Function].is_some() && !callers.iter().any(is_top);
+    caught || callers.iter().all(is_one_liner)
 }
 
 /// The location that the message itself gives.

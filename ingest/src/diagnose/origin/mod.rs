@@ -47,9 +47,9 @@ pub(super) fn of_cause(run: &Run, machines: &Machines, choice: &Choice) -> Locat
     let alike = run
         .leads()
         .filter(|other| other.is_like(&lead) && other.blames() == lead.blames())
-        .chain(choice.wrapper)
+        .chain(choice.wrapper.or_else(|| wrapper_of(run, lead)))
         .collect_vec();
-    if let Some(blamed) = tracer.blamed_by_scheduler(lead.rule) {
+    if let Some(blamed) = tracer.blamed_by_scheduler(lead.rule).or_else(|| tracer.failed_alone(lead)) {
         return tracer.locate(blamed);
     }
     let traced = match lead.blames() {
@@ -87,6 +87,12 @@ pub(super) fn of_state(
     }
 }
 
+/// The message whose text holds `lead` each time that it is printed, and whose first line may name the process.
+fn wrapper_of<'a>(run: &Run<'a>, lead: Lead) -> Option<Lead<'a>> {
+    run.leads_of(lead.log)
+        .find(|outer| outer.is_wrapper() && outer.encloses(&lead) && outer.count <= lead.count)
+}
+
 fn is_node_failure(rule: Option<&Rule>) -> bool {
     rule.is_some_and(|rule| rule.states.contains(&crate::job::JobState::NodeFail))
 }
@@ -118,13 +124,34 @@ impl Tracer<'_> {
         Some((vec![Pointer::to(node, false)], "The scheduler names it as the node that failed."))
     }
 
+    /// The node that reports a node's failure is that node if the job had no other. So it is if the log knows
+    /// of no other, and its own processes would not end.
+    fn failed_alone(&self, lead: Lead) -> Option<Traced> {
+        if !is_node_failure(self.run.catalogue.rule(lead.rule?.key())) || !lead.is_from_victim() {
+            return None;
+        }
+        let stuck =
+            self.machines.node_count().is_none() && self.run.leads().any(|lead| lead.kind == Kind::Holdout);
+        let why = "It is the only node that the log names, and its processes would not end.";
+        self.only_node().or_else(|| stuck.then_some((vec![Pointer::to(self.only_name()?, true)], why)))
+    }
+
     fn only_node(&self) -> Option<Traced> {
-        let host = self.machines.nodes().filter(|nodes| nodes.len() == 1)?.hosts().next()?;
+        let host = match self.machines.nodes() {
+            Some(nodes) if nodes.len() == 1 => nodes.hosts().next()?,
+            None if self.machines.node_count() == Some(1) => self.only_name()?,
+            _ => return None,
+        };
         Some((vec![Pointer::to(host, true)], "The job had no other node."))
     }
 
+    fn only_name(&self) -> Option<NodeName> {
+        let machine = self.machines.named(true).exactly_one().ok()?;
+        (!machine.name.is_address()).then_some(machine.name)
+    }
+
     fn holdouts(&self, cause: Kind) -> Traced {
-        if !matches!(cause, Kind::Stop | Kind::Fallout) {
+        if !matches!(cause, Kind::Stop | Kind::Verdict | Kind::Fallout) {
             return (Vec::new(), "This failure is no one node's doing.");
         }
         let holdouts = self.run.leads().filter(|lead| lead.kind == Kind::Holdout).collect_vec();

@@ -8,11 +8,13 @@ use super::{Located, Pointer, Traced, Tracer, sites};
 use crate::catalogue::Kind;
 use crate::diagnose::Lead;
 use crate::diagnose::layout::At;
-use crate::diagnosis::OriginScope;
+use crate::diagnosis::{Domain, Origin, OriginScope};
 use crate::evidence::{Numbering, Process, Site};
 
 /// A launcher's report can overtake the buffered message by this many lines.
 const OVERTAKEN: u64 = 80;
+/// Any node may hold this many ranks.
+const RANKS_OF_A_NODE: u32 = 16;
 
 impl Tracer<'_> {
     /// `alike` are all the clues that tell of the cause, `lead` among them.
@@ -28,8 +30,11 @@ impl Tracer<'_> {
             located = self.locate((named.into_iter().chain(rest).collect(), why));
         }
         let count = located.origin.len();
-        let node_count = self.machines.node_count().unwrap_or_else(|| self.machines.named(true).count());
-        if count > 1 && count >= node_count && node_count > 1 {
+        let everywhere = match self.machines.node_count() {
+            Some(nodes) => nodes > 1 && count >= nodes,
+            None => count >= self.machines.named(true).count() && !lacks_first_node(&located.origin),
+        };
+        if count > 1 && everywhere {
             located.scope = OriginScope::All;
             located.why = "It arose on every node of the job, so it is evidence against none.".into();
         }
@@ -129,17 +134,28 @@ impl Tracer<'_> {
             leads.iter().filter(|lead| lead.kind.is_death() || lead.kind == Kind::Fault).filter(in_reach);
         let deaths = deaths
             .filter(|lead| !stopped(lead) && !alike.iter().any(|own| std::ptr::eq(own.clue, lead.clue)));
-        // A kill is how launchers clean up, so any other death says more.
+        // A kill is how launchers clean up. It is also how memory runs out, but any other death says more.
         let deaths = deaths
+            .filter(|lead| !(lead.is_kill() && lead.may_be_teardown()) || cause.domain() == Domain::Limit)
             .sorted_by_key(|lead| (lead.may_be_teardown(), lead.log != cause.log, lead.line < cause.line));
         let mut found = deaths.map(|lead| (lead, placed(lead))).filter(|(_, pointers)| !pointers.is_empty());
         let Some((first, mut pointers)) = found.next() else { return Vec::new() };
         let printed = alike.iter().map(|lead| lead.count).max().unwrap_or(1) as usize;
         let victims = leads.iter().filter(|lead| lead.is_from_victim()).copied().collect_vec();
-        if !victims.is_empty() {
+        // The launcher starts its teardown at the first death, however many are dying of the same error.
+        let died_alike =
+            leads.iter().filter(|lead| lead.is_like(first) && !stopped(lead)).copied().collect_vec();
+        let died_alike =
+            sites(&died_alike).filter_map(|(at, site)| self.point_at(&site.by, at)).collect_vec();
+        let enough =
+            if victims.is_empty() { processes(&died_alike).div_ceil(2) } else { processes(&died_alike) };
+        if printed > processes(&pointers) && printed >= enough && !first.may_be_teardown() {
+            pointers = died_alike.into_iter().filter(&may_have_run).collect();
+        } else if !victims.is_empty() {
             // Those who lost a peer die too, a moment later.
             pointers.truncate(printed);
-        } else if in_teardown_too || printed > pointers.len() {
+        }
+        if victims.is_empty() && (in_teardown_too || printed > pointers.len()) {
             let schemes: HashSet<_> = pointers.iter().map(|pointer| pointer.host.scheme()).collect();
             let more = found
                 .filter(|(lead, _)| lead.kind == first.kind && !lead.may_be_teardown())
@@ -191,4 +207,19 @@ impl Tracer<'_> {
             "It is the only host on which the log shows the job running.",
         ))
     }
+}
+
+fn processes(pointers: &[Pointer]) -> usize {
+    let size =
+        |pointer: &Pointer| pointer.process.ranks.map_or(1, |(first, last)| (last - first) as usize + 1);
+    pointers.iter().map(size).sum()
+}
+
+/// Whether the ranks are too high for any of these nodes to be the job's first, were they all that it had.
+fn lacks_first_node(origin: &[Origin]) -> bool {
+    let ranks = origin.iter().flat_map(|node| &node.ranks).minmax().into_option();
+    let all_ranked = origin.iter().all(|node| !node.ranks.is_empty());
+    ranks.is_some_and(|(&lowest, &highest)| {
+        all_ranked && lowest >= RANKS_OF_A_NODE && lowest as usize * origin.len() > highest as usize
+    })
 }

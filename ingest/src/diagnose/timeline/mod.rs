@@ -1,0 +1,112 @@
+//! Finds the line of one log that started the cascade. The lists here are those of `docs/diagnosis.md`, in
+//! its order: lines are set aside, then the first of [`Timeline::STEPS`] that finds one decides.
+
+mod first_failure;
+mod set_aside;
+mod warnings;
+
+use itertools::Itertools;
+
+use super::cause::{Choice, Reason};
+use super::{Lead, Run};
+use crate::catalogue::Kind;
+use crate::diagnosis::Domain;
+use crate::evidence::Evidence;
+
+/// Lines this close are printed together, in no reliable order.
+const TOGETHER: u64 = 10;
+/// A message and its backtrace take up to this many lines.
+const NEAR: u64 = 40;
+/// Buffered output can arrive this many lines after the report of its process's death.
+pub(super) const LATE: u64 = 80;
+/// Lines further apart than this belong to different events.
+const FAR: u64 = 500;
+
+pub(super) struct Timeline<'a> {
+    all: Vec<Lead<'a>>,
+    /// The trouble that was not set aside.
+    open: Vec<Lead<'a>>,
+    evidence: &'a Evidence,
+    failed: bool,
+}
+
+/// A line that a step found, with those that it tried first and why each gave way.
+pub(super) struct Pick<'a> {
+    lead: Lead<'a>,
+    reason: Reason,
+    pub gave_way: Vec<(Lead<'a>, &'static str)>,
+}
+
+type Step<'a> = (&'static str, fn(&Timeline<'a>) -> Option<Pick<'a>>);
+
+impl<'a> Timeline<'a> {
+    const STEPS: [Step<'a>; 6] = [
+        ("fault", Self::fault),
+        ("first failure", Self::first_failure),
+        ("stop", Self::stop),
+        ("last warning", Self::last_warning),
+        ("holdout", Self::holdout),
+        ("ending", Self::ending),
+    ];
+
+    /// `failed` says that a death, a verdict or the scheduler shows the run to have failed.
+    pub fn new(run: &Run<'a>, log: usize, failed: bool) -> Self {
+        let all = run.leads_of(log).collect_vec();
+        let whole = Self { all, open: Vec::new(), evidence: run.logs[log].1, failed };
+        let counts = |lead: &Lead| lead.kind.is_trouble() && whole.why_set_aside(lead).is_none();
+        Self { open: whole.all.iter().copied().filter(counts).collect(), ..whole }
+    }
+
+    pub fn choose(&self) -> Option<Choice<'a>> {
+        let (_, Pick { lead, reason, .. }) = self.decide()?;
+        let inner = self.inside(lead);
+        Some(Choice { lead: inner.unwrap_or(lead), reason, wrapper: inner.map(|_| lead) })
+    }
+
+    /// The name of the step that decides, and what it found.
+    pub fn decide(&self) -> Option<(&'static str, Pick<'a>)> {
+        Self::STEPS.into_iter().find_map(|(name, step)| Some((name, step(self)?)))
+    }
+
+    fn fault(&self) -> Option<Pick<'a>> {
+        let faults = self.all.iter().filter(|lead| lead.kind == Kind::Fault);
+        faults.min_by_key(|lead| lead.is_from_victim()).map(|&lead| Pick::of(lead, Reason::Fault))
+    }
+
+    fn stop(&self) -> Option<Pick<'a>> {
+        self.first(Kind::Stop).map(|lead| Pick::of(lead, Reason::Stop))
+    }
+
+    fn holdout(&self) -> Option<Pick<'a>> {
+        let holdout = self.first(Kind::Holdout)?;
+        // With no node to name, it tells no more than teardown does.
+        Some(Pick::of(holdout, if holdout.sites.is_empty() { Reason::Teardown } else { Reason::Holdout }))
+    }
+
+    fn ending(&self) -> Option<Pick<'a>> {
+        let endings = self.open.iter().filter(|lead| matches!(lead.kind, Kind::Verdict | Kind::Fallout));
+        let telling = endings.min_by_key(|lead| (lead.domain() == Domain::Unknown, lead.kind))?;
+        Some(Pick::of(*telling, Reason::Teardown))
+    }
+
+    fn first(&self, kind: Kind) -> Option<Lead<'a>> {
+        self.all.iter().find(|lead| lead.kind == kind).copied()
+    }
+
+    /// The known error within the text of a wrapper.
+    fn inside(&self, outer: Lead) -> Option<Lead<'a>> {
+        outer.rule.filter(|_| outer.is_wrapper())?;
+        let known = |inner: &Lead| {
+            !inner.is_generic()
+                && matches!(inner.kind, Kind::Error | Kind::Signal | Kind::Symptom | Kind::Warning)
+        };
+        let inner = self.all.iter().copied().filter(|inner| outer.encloses(inner)).filter(known);
+        inner.min_by_key(|inner| (inner.is_wrapper(), inner.kind))
+    }
+}
+
+impl<'a> Pick<'a> {
+    fn of(lead: Lead<'a>, reason: Reason) -> Self {
+        Self { lead, reason, gave_way: Vec::new() }
+    }
+}
