@@ -135,6 +135,10 @@ impl Finding {
             ),
             _ => format!("{} {work}{users}{}.", failures("hardware error"), peers(Channel::Loud)),
         };
+        if case.rests_on_one_user {
+            reason += " This rests on one user's logs, and a job can print anything, so it is only a suspect \
+                       until another user, the scheduler or a fault event agrees.";
+        }
         if !case.further.is_empty() {
             reason += &format!(" The case also rests on {}.", count(case.further.len(), "other failure"));
         }

@@ -63,7 +63,24 @@ pub struct Run {
     pub ended: Time,
     /// Nothing dates it, so `ended` is only when it arrived.
     pub undated: bool,
+    pub outcome: RunOutcome,
+    /// Given if, and only if, it failed.
     pub failure: Option<Box<Failure>>,
+    /// Its state says that a node failed under it.
+    pub lost_a_node: bool,
+    /// Its facts come from its owner, and not from the scheduler.
+    pub self_reported: bool,
+}
+
+/// As the database's `run_outcome` decides it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum RunOutcome {
+    Passed,
+    Failed,
+    /// It was requeued, or nothing says how it ended.
+    #[default]
+    Neither,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -107,6 +124,10 @@ impl Window {
         self.to - self.length()
     }
 
+    pub fn holds(self, at: Time) -> bool {
+        self.start() < at && at <= self.to
+    }
+
     /// The window as it stood that long before.
     pub fn earlier_by(self, seconds: Time) -> Self {
         Self { to: self.to - seconds, days: self.days, events_to: self.to - seconds }
@@ -115,7 +136,11 @@ impl Window {
 
 impl Run {
     pub fn passed(&self) -> bool {
-        self.failure.is_none()
+        self.outcome == RunOutcome::Passed
+    }
+
+    pub fn has_outcome(&self) -> bool {
+        self.outcome != RunOutcome::Neither
     }
 
     /// How many nodes it had.

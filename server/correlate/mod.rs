@@ -74,7 +74,7 @@ pub fn assess(history: &History, window: Window) -> Assessment {
     let (standings, to_check) = standing::all(&scope, &trial, &passes);
     Assessment {
         fleet_size: scope.fleet_size,
-        run_count: scope.recent_runs().len(),
+        run_count: history.runs.iter().filter(|run| window.holds(run.ended)).count(),
         findings,
         gone,
         to_check,

@@ -22,7 +22,7 @@ const ENOUGH_ALLOCATIONS: usize = 20;
 pub struct Scope<'a> {
     pub history: &'a History,
     pub window: Window,
-    /// The window's runs and the earlier ones of stopped nodes, by their end.
+    /// The window's runs and the earlier ones of stopped nodes, by their end. Each passed or failed.
     pub runs: Vec<&'a Run>,
     /// By time.
     pub events: Vec<&'a Event>,
@@ -146,8 +146,7 @@ impl<'a> Scope<'a> {
 
         let recent = &runs[runs.partition_point(|run| run.ended <= window.start())..];
         let placed = || recent.iter().filter(|run| !run.nodes.is_empty());
-        let passes = placed().filter(|run| run.passed()).count();
-        let sees_all_work = passes >= ENOUGH_PASSES && passes * FEWEST_PASSES > recent.len();
+        let sees_all_work = are_passes_uploaded(recent);
         let sees_fleet = sees_all_work || placed().count() >= ENOUGH_ALLOCATIONS;
         let widest = runs.iter().filter_map(|run| run.size()).max().unwrap_or(0);
         let assumed = if sees_fleet { 1 } else { UNSEEN_FLEET };
@@ -199,6 +198,7 @@ impl<'a> Scope<'a> {
 
     fn gather(&mut self, mut runs: Vec<&'a Run>) {
         let counts = |nodes: &NodeSet, at| nodes.iter().any(|node| self.life_at(node, at).is_some());
+        runs.retain(|run| run.has_outcome());
         runs.retain(|run| {
             run.ended > self.window.start()
                 || counts(&run.nodes, run.ended)
@@ -239,4 +239,21 @@ impl<'a> Scope<'a> {
         let is_recent = |sighting: &Sighting| sighting.at > self.window.start() && sighting.run().is_some();
         self.sightings.iter().enumerate().filter(move |(_, sighting)| is_recent(sighting))
     }
+}
+
+/// One user's retry loop may outnumber all other runs, so it is enough that the others' passes arrive.
+fn are_passes_uploaded(runs: &[&Run]) -> bool {
+    let never_ran = |run: &Run| {
+        run.nodes.is_empty()
+            && run.failure.as_ref().is_some_and(|failure| failure.domain == Domain::Cancelled)
+    };
+    let runs = runs.iter().copied().filter(|run| run.has_outcome() && !never_ran(run)).collect_vec();
+    let suffice = |runs: &[&Run]| {
+        let passes = runs.iter().filter(|run| run.passed() && !run.nodes.is_empty()).count();
+        passes >= ENOUGH_PASSES && passes * FEWEST_PASSES > runs.len()
+    };
+    let failures = runs.iter().filter(|run| !run.passed()).counts_by(|run| run.user);
+    let most_failing = failures.into_iter().max_by_key(|&(user, count)| (count, user)).map(|(user, _)| user);
+    suffice(&runs)
+        || suffice(&runs.iter().copied().filter(|run| Some(run.user) != most_failing).collect_vec())
 }

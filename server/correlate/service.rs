@@ -49,15 +49,21 @@ pub fn records(
         }
     }
     let mut last_runs = vec![None; node_count];
+    let mut last_ends = vec![None; node_count];
     for &run in runs {
         run.nodes.spans().for_each(|span| last_runs[span].fill(Some(run)));
+        // Any run shows that a node is back, but only one with an outcome ages its evidence.
+        if run.has_outcome() {
+            run.nodes.spans().for_each(|span| last_ends[span].fill(Some(run.ended)));
+        }
     }
     let errors = hardware_errors(node_count, runs, events, window);
-    for (record, last_run, errors, returned) in izip!(&mut records, last_runs, errors, returns) {
+    for (record, last_run, last_end, errors, returned) in
+        izip!(&mut records, last_runs, last_ends, errors, returns)
+    {
         // Returns often go unrecorded. The day of grace is for drains entered as a bare date.
         record.out_since = record.out_since.filter(|&out| last_run.is_none_or(|run| run.began() < out + DAY));
-        record.has_run = last_run.is_some();
-        let last_end = last_run.map(|run| run.ended);
+        record.has_run = last_end.is_some();
         let idle_since = last_end.filter(|&end| sees_all_work && end < window.to - IDLE_AFTER);
         let drained = record.out_since.max(record.out_since.and(last_end));
         record.stopped = idle_since.or(drained).filter(|&stopped| stopped < window.to);

@@ -61,7 +61,7 @@ impl Batch {
             self.described.insert(at);
         }
         let open = &mut self.runs[at];
-        if facts::absorb(&mut open.run, &submission.record) {
+        if facts::absorb(&mut open.run, &submission.record, submission.owner.is_some()) {
             open.new_hosts = Some(submission.hosts);
         }
         let mut named_log = None;

@@ -11,14 +11,22 @@ use crate::store::runs::{Fact, Run};
 const MAX_STEPS: usize = 1000;
 
 /// Takes a record's facts into its run, and says whether the allocation changed.
-pub(super) fn absorb(run: &mut Run, record: &JobRecord) -> bool {
+pub(super) fn absorb(run: &mut Run, record: &JobRecord, is_from_owner: bool) -> bool {
     let nodes_before = run.nodes.clone();
+    let weighed =
+        |run: &Run| (run.state(), run.failed_node.clone(), run.node_count, run.started_at, run.ended_at);
+    let weighed_before = weighed(run);
     match record.job_id.step() {
         Some(step) => fill_from_step(run, record, step),
         None => correct_from_job(run, record),
     }
     record.steps.iter().for_each(|step| add_step(run, step.clone()));
     run.log_modified_at = run.log_modified_at.max(record.log_modified_at);
+    if is_from_owner {
+        run.self_reported |= run.nodes != nodes_before || weighed(run) != weighed_before;
+    } else if record.job_id.step().is_none() && record.state.is_some_and(JobState::has_ended) {
+        run.self_reported = false;
+    }
     run.nodes != nodes_before
 }
 
@@ -138,6 +146,7 @@ pub(super) fn fill_from_twin(run: &mut Run, twin: &Run) -> bool {
         | Fact::Tasks.bit_if(fill(&mut run.task_count, twin.task_count))
         | Fact::Outcome.bit_if(fill(&mut run.state, twin.state));
     run.from_steps |= filled & twin.from_steps;
+    run.self_reported |= twin.self_reported;
     fill(&mut run.name_ids, twin.name_ids);
     fill(&mut run.user_name, twin.user_name);
     fill(&mut run.name, twin.name);

@@ -37,6 +37,7 @@ pub struct Run {
     pub diagnosis_error: Option<String>,
     pub at: DateTime<Utc>,
     pub received_at: DateTime<Utc>,
+    pub self_reported: bool,
 }
 
 /// A fact that a step's record can fill in. The values are stored.

@@ -5,6 +5,10 @@ use serde_json::json;
 
 use super::site::*;
 
+fn three_users_meet_an_ecc_error() -> [Job; 3] {
+    [(1, 20.0), (2, 70.0), (3, 120.0)].map(|(user, start)| Job::on("n02", user, start).failing(ecc("n02")))
+}
+
 #[test]
 fn a_loud_node_is_found_among_twelve_with_a_reason_for_a_ticket() {
     let site = Site::of(12);
@@ -207,7 +211,7 @@ fn hangs_are_weak_evidence_and_a_busy_time_limit_is_none() {
 fn findings_follow_a_correction() {
     let site = Site::of(12);
     site.run(site.routine(0..10, 1));
-    let ids = site.run([20.0, 70.0, 120.0].map(|start| Job::on("n02", 1, start).failing(ecc("n02"))));
+    let ids = site.run(three_users_meet_an_ecc_error().map(|job| job.with(json!({"nodes": "n02,n08"}))));
     assert_eq!(site.exclude(), "n02");
     let correct = |job: &String, correction| {
         site.server.api("PUT", &format!("/clusters/lab/jobs/{job}/correction"), correction).ok();
@@ -227,7 +231,7 @@ fn an_older_answer_comes_only_to_those_who_permit_it() {
     let computed_at =
         |query| site.server.get(&format!("/clusters/lab/offenders?{query}"))["window"]["computed_at"].clone();
     let first = computed_at("");
-    site.run([20.0, 70.0, 120.0].map(|start| Job::on("n02", 1, start).failing(ecc("n02"))));
+    site.run(three_users_meet_an_ecc_error());
     assert_eq!(computed_at("max_age=86400"), first);
     assert_eq!(site.verdicts_with("max_age=86400"), NO_FINDINGS);
     assert_eq!(site.verdicts(), ["offender n02"]);
@@ -242,7 +246,7 @@ fn a_nodes_history_reuses_a_large_clusters_findings_and_never_its_failures() {
     site.run([Job::on("n[01-12],wide[0001-2000]", 1, 0.0)]);
     let node = |query| site.server.get(&format!("/clusters/lab/nodes/n02?{query}"));
     let first = node("");
-    site.run([20.0, 70.0, 120.0].map(|start| Job::on("n02", 1, start).failing(ecc("n02"))));
+    site.run(three_users_meet_an_ecc_error());
 
     let reused = node("");
     assert_eq!(reused["window"], first["window"]);

@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::Server;
+use crate::support::{Client, Server};
 
 pub const DAY: f64 = 24.0;
 
@@ -102,6 +102,10 @@ impl Site {
 
     /// Gives the jobs' ids.
     pub fn run(&self, jobs: impl IntoIterator<Item = Job>) -> Vec<String> {
+        self.upload(&self.server, jobs)
+    }
+
+    pub fn upload(&self, client: &Client, jobs: impl IntoIterator<Item = Job>) -> Vec<String> {
         let record = |job: Job| {
             self.last_id.set(self.last_id.get() + 1);
             let mut record = json!({"cluster": "lab", "job_id": self.last_id.get().to_string(),
@@ -112,7 +116,7 @@ impl Site {
             record
         };
         let records = jobs.into_iter().map(record).collect_vec();
-        self.server.post_jobs(&records);
+        client.post_jobs(&records);
         records.iter().map(|record| record["job_id"].as_str().unwrap().to_owned()).collect()
     }
 

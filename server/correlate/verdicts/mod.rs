@@ -4,6 +4,7 @@ mod counting;
 mod leads;
 mod places;
 mod streaks;
+mod witnesses;
 
 use std::cmp::Reverse;
 
@@ -69,6 +70,8 @@ pub struct Case {
     pub further: Vec<usize>,
     /// How many of its nodes, in order, hold half of the suspicion.
     pub first_half: usize,
+    /// It has only one user's word, on a cluster that others share.
+    pub rests_on_one_user: bool,
 }
 
 impl Case {
@@ -87,6 +90,7 @@ impl Case {
             sightings,
             further: Vec::new(),
             first_half: nodes.len() / 2,
+            rests_on_one_user: false,
             nodes,
         }
     }
@@ -120,6 +124,7 @@ impl Trial {
         cases.extend(counting::hardware_errors(scope, &workload, &marks, &hardware));
         cases.extend(counting::unplaced_crashes(scope, &excused));
         cases.extend(counting::relapses(scope, &marks));
+        witnesses::require_agreement(scope, &excused, &mut cases);
         Self { workload, outages, excused, marks, hardware, cases: strongest(scope, cases) }
     }
 }

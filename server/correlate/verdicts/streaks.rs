@@ -20,7 +20,9 @@ const RECOVERED: u32 = 20;
 #[derive(Default, Clone)]
 struct Track {
     streak: Vec<usize>,
-    /// The node's good runs so far, and how many there were when the streak began.
+    /// A run has passed, or lasted, since the streak's last kill.
+    is_broken: bool,
+    /// The node's passes so far, and how many there were when the streak began.
     good_runs: u32,
     good_runs_before: u32,
 }
@@ -38,15 +40,20 @@ pub fn find(scope: &Scope, excused: &[bool]) -> Vec<Case> {
                 // Where successes go unreported, only closeness in time suggests that there were none.
                 let is_stale =
                     |&last: &usize| !scope.sees_all_work && run.ended - scope.sightings[last].at > DAY;
-                if track.good_runs > track.good_runs_before || track.streak.last().is_some_and(is_stale) {
+                if track.is_broken || track.streak.last().is_some_and(is_stale) {
                     ended.push((node, std::mem::take(&mut track.streak), track.good_runs_before));
-                    track.good_runs_before = track.good_runs;
+                    (track.is_broken, track.good_runs_before) = (false, track.good_runs);
                     ended.pop_if(|ended| ended.1.len() < SHORTEST);
                 }
                 track.streak.push(index);
             }
         } else if run.passed() || is_long(run) {
-            run.nodes.spans().for_each(|span| tracks[span].iter_mut().for_each(|track| track.good_runs += 1));
+            for span in run.nodes.spans() {
+                for track in &mut tracks[span] {
+                    track.is_broken = true;
+                    track.good_runs += u32::from(run.passed());
+                }
+            }
         }
     }
     let open = tracks.iter().enumerate().filter(|(_, track)| track.streak.len() >= SHORTEST);

@@ -105,7 +105,10 @@ impl<'a> Builder<'a> {
             started: time(7)?,
             ended: row.try_get::<DateTime<Utc>, _>(8)?.timestamp(),
             undated: row.try_get(15)?,
+            outcome: row.try_get::<&str, _>(17)?.parse().map_err(sqlx::Error::decode)?,
             failure,
+            lost_a_node: row.try_get(18)?,
+            self_reported: row.try_get(19)?,
         };
         self.history.runs.push(run);
         Ok(())

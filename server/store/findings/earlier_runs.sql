@@ -1,11 +1,13 @@
 -- Up to $2, the runs on or blamed on the names $3 in the $5 seconds before each stopped, at $4 or
--- else with its last run, or else with its last hardware error.
+-- else with its last run that passed or failed, or else with its last hardware error.
 and r.at < to_timestamp($2 + 1)
 and r.id = any(array(
     with stopped as materialized (
         select id, coalesce(
             to_timestamp(at),
-            (select max(at) filter (where at < to_timestamp($2 + 1)) from runs where name_ids @> array[given.id]),
+            (select max(at) filter (where at < to_timestamp($2 + 1)) from runs
+             where name_ids @> array[given.id]
+               and run_outcome(state, exit_code, exists (select from failures where run_id = runs.id)) <> 'neither'),
             (select max(at) filter (where at < to_timestamp($2 + 1)) from failures
              where origin_scope = 'some' and origin_ids @> array[given.id] and domain = 'node')
         ) as at

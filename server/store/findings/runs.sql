@@ -15,7 +15,10 @@ select r.id,
        f.origin_ids,
        case when r.state = 'TIMEOUT' then r.log_modified_at end,
        r.at = r.received_at,
-       coalesce(c.origin = '{}', false)
+       coalesce(c.origin = '{}', false),
+       run_outcome(r.state, r.exit_code, f.run_id is not null),
+       coalesce(r.state in ('NODE_FAIL', 'BOOT_FAIL'), false),
+       r.self_reported
 from runs r
 left join failures f on f.run_id = r.id
 left join current_signatures s on s.stored_id = f.signature_id

@@ -22,13 +22,14 @@ pub async fn passing_near(
 ) -> Result<Vec<Vec<i32>>> {
     let query = "select distinct on (near.id) near.name_ids
                  from unnest($2::timestamptz[]) moment, make_interval(days => $4) reach, lateral (
-                     (select id, state, name_ids from runs
+                     (select id, state, exit_code, name_ids from runs
                       where cluster_id = $1 and at between moment - reach and moment order by at desc limit $3)
                      union all
-                     (select id, state, name_ids from runs
+                     (select id, state, exit_code, name_ids from runs
                       where cluster_id = $1 and at between moment and moment + reach order by at limit $3)
                  ) near
-                 where state = 'COMPLETED' and name_ids is not null
-                   and (select run_id from failures where run_id = near.id) is null";
+                 where name_ids is not null and run_outcome(
+                     state, exit_code, (select run_id from failures where run_id = near.id) is not null
+                 ) = 'passed'";
     Ok(sqlx::query_scalar(query).bind(cluster_id).bind(times).bind(each_way).bind(days).fetch_all(db).await?)
 }

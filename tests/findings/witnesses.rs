@@ -1,0 +1,148 @@
+//! One user's logs against a node, and who can agree with them.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::site::*;
+
+const LONER: usize = 99;
+const END: f64 = 10.0 * DAY;
+
+/// Twelve users on 100 healthy nodes, some of whose programs crash.
+fn busy_site() -> Site {
+    let site = Site::of(100);
+    let mut jobs = site.routine(0..10, 10);
+    jobs.iter_mut().step_by(15).for_each(|job| job.log = Some(segfault(&job.nodes[0])));
+    site.run(jobs);
+    site
+}
+
+fn printing_ecc(node: &str, starts: impl IntoIterator<Item = f64>) -> Vec<Job> {
+    starts.into_iter().map(|start| Job::on(node, LONER, start).lasting(0.001).failing(ecc(node))).collect()
+}
+
+fn in_a_row(node: &str) -> Vec<Job> {
+    printing_ecc(node, [END, END + 2.0, END + 4.0])
+}
+
+fn all_with(jobs: Vec<Job>, facts: Value) -> Vec<Job> {
+    jobs.into_iter().map(|job| job.with(facts.clone())).collect()
+}
+
+#[track_caller]
+fn assert_only_suspects(site: &Site, nodes: &[&str]) {
+    let findings = site.list("offenders");
+    assert_eq!(findings.iter().map(|finding| text(&finding["hostlist"])).sorted().collect_vec(), nodes);
+    for finding in &findings {
+        assert_eq!(finding["verdict"], "suspect");
+        assert_says(&finding["reason"], "rests on one user's logs");
+    }
+    assert_eq!(site.exclude(), "");
+}
+
+#[test]
+fn one_users_hardware_errors_make_a_suspect_by_every_rule() {
+    let site = busy_site();
+    site.run(in_a_row("n10"));
+    site.run(printing_ecc("n20", (0..8).map(|day| f64::from(day) * DAY + 11.0)));
+    site.record("n30", "repaired", 2.0 * DAY);
+    site.run(printing_ecc("n30", (3..10).map(|day| f64::from(day) * DAY + 23.0)));
+    assert_only_suspects(&site, &["n10", "n20", "n30"]);
+}
+
+#[test]
+fn completed_jobs_that_grep_old_logs_make_a_suspect() {
+    let site = busy_site();
+    site.run(all_with(in_a_row("n10"), json!({"state": "COMPLETED", "exit_code": 0})));
+    assert_only_suspects(&site, &["n10"]);
+}
+
+#[test]
+fn a_retry_loop_that_outnumbers_all_other_jobs_makes_one_suspect() {
+    let site = busy_site();
+    site.run([(1, 30.0), (2, 150.0)].map(|(user, start)| Job::on("n50", user, start).failing(ecc("n50"))));
+    site.run(printing_ecc("n10", (0..900).map(|retry| END + f64::from(retry) / 180.0)));
+    assert_eq!(site.exclude(), "");
+    assert_says(&site.list("offenders")[0]["reason"], "rests on one user's logs");
+    assert_says(&site.standing("n11")["reason"], " in 20 jobs");
+}
+
+#[test]
+fn what_a_job_does_to_itself_accuses_no_node() {
+    let site = busy_site();
+    for (node, error) in [
+        ("n10", "RuntimeError: CUDA error: initialization error"),
+        ("n20", "slurmstepd: error: --task-prolog failed status=1"),
+        ("n30", "slurmstepd: error: TaskProlog failed status=1"),
+    ] {
+        let log = format!("{error}\nsrun: error: {node}: task 0: Exited with exit code 1\n");
+        site.run(in_a_row(node).into_iter().map(|job| job.failing(log.clone())));
+    }
+    assert_eq!(site.exclude(), "");
+    assert!(site.verdicts().iter().all(|verdict| verdict == "suspect n30"));
+}
+
+#[test]
+fn another_user_the_scheduler_or_a_fault_makes_the_offender() {
+    let site = busy_site();
+    site.run(["n10", "n20", "n30", "n40"].into_iter().flat_map(in_a_row));
+    site.run([Job::on("n10", 1, END + 10.0).failing(ecc("n10"))]);
+    site.run([Job::on("n20", LONER, END + 20.0).with(json!({"state": "NODE_FAIL"}))]);
+    site.record("n30", "fault", END + 30.0);
+    site.run([Job::on("n40", 1, END + 40.0).failing(segfault("n40"))]);
+    assert_eq!(site.exclude(), "n[10,20,30]");
+}
+
+#[test]
+fn agreement_from_before_a_repair_or_on_a_neighbour_is_none() {
+    let site = busy_site();
+    site.record("n10", "fault", DAY);
+    site.record("n10", "repaired", 2.0 * DAY);
+    site.run(in_a_row("n10"));
+    let on_both = |job: Job| {
+        Job { nodes: vec!["n20".into(), "n21".into(), "n22".into()], ..job }.failing(ecc("n20") + &ecc("n21"))
+    };
+    site.run(in_a_row("n20").into_iter().map(on_both));
+    site.record("n20", "fault", END + 30.0);
+    assert!(!site.exclude().contains("10") && !site.exclude().contains("21"), "{}", site.exclude());
+    assert_eq!(site.standing("n21")["hardware_errors"], 3);
+}
+
+#[test]
+fn a_run_with_no_user_is_no_second_user() {
+    let site = busy_site();
+    site.run(all_with(in_a_row("n10"), json!({"user": null})));
+    site.run(in_a_row("n20"));
+    site.run(all_with(printing_ecc("n20", [END + 9.0]), json!({"user": null})));
+    assert_only_suspects(&site, &["n10", "n20"]);
+}
+
+#[test]
+fn a_users_own_token_speaks_neither_for_the_scheduler_nor_for_the_cluster() {
+    let site = busy_site();
+    let token = site.server.post("/tokens", json!({"role": "upload", "user": format!("u{LONER}")}));
+    let own = site.server.client(token["token"].as_str());
+    let lost = |id: &str| json!({"job_id": id, "state": "NODE_FAIL"});
+    site.upload(&own, [Job::on("n[00-99]", LONER, -300.0 * DAY).lasting(301.0 * DAY)]);
+    site.upload(&own, all_with(in_a_row("n10"), json!({"state": "NODE_FAIL"})));
+    let ids = site.run(in_a_row("n20"));
+    site.upload(&own, all_with(in_a_row("n20")[..1].to_vec(), lost(&ids[0])));
+    assert_only_suspects(&site, &["n10", "n20"]);
+
+    site.run(all_with(in_a_row("n20")[..1].to_vec(), lost(&ids[0])));
+    own.put_log(&format!("/clusters/lab/jobs/{}/logs/more", ids[0]), "starting\n").ok();
+    assert_eq!(site.exclude(), "n20");
+}
+
+#[test]
+fn one_account_that_runs_nearly_everything_gets_offenders() {
+    for user in [json!("pipeline"), Value::Null] {
+        let site = Site::of(100);
+        let jobs = [site.routine(0..10, 10), in_a_row("n10")].concat();
+        site.run(all_with(jobs, json!({"user": user})));
+        assert_eq!(site.exclude(), "n10");
+        site.run((0..30).map(|check| Job::on("n00", check % 4, check as f64).lasting(0.1)));
+        site.run(in_a_row("n20"));
+        assert_eq!(site.verdicts(), ["offender n10", "suspect n20"]);
+    }
+}
