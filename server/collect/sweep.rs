@@ -102,6 +102,12 @@ impl Collector {
 fn returns_between(before: &[EventRecord], after: &[EventRecord], now: DateTime<Utc>) -> Vec<EventRecord> {
     let still_out: HashSet<_> = after.iter().map(|event| &event.node).collect();
     let back = before.iter().filter(|event| !still_out.contains(&event.node));
-    back.map(|event| EventRecord { kind: EventKind::Returned, at: Some(now), note: None, ..event.clone() })
-        .collect()
+    back.map(|event| EventRecord {
+        kind: EventKind::Returned,
+        at: Some(now),
+        note: None,
+        done_by: None,
+        ..event.clone()
+    })
+    .collect()
 }

@@ -53,6 +53,7 @@ impl Season {
             at: Some(self.time(action.day)),
             note: Some(action.note.into()),
             signature: None,
+            done_by: None,
         });
         events.collect()
     }

@@ -15,7 +15,7 @@ macro_rules! select_events {
     ($rest:literal) => {
         concat!(
             "select e.id, e.name_id, e.kind, e.at, e.note, s.id as signature_id, s.title as signature_title,
-                    e.recorded_by, e.recorded_at
+                    e.done_by, e.recorded_by, e.recorded_at
              from node_events e left join current_signatures s on s.stored_id = e.signature_id ",
             $rest
         )
@@ -39,6 +39,7 @@ pub struct EventRow {
     pub note: String,
     pub signature_id: Option<String>,
     pub signature_title: Option<String>,
+    pub done_by: Option<String>,
     pub recorded_by: String,
     pub recorded_at: DateTime<Utc>,
 }
@@ -50,6 +51,7 @@ pub struct NewEvent<'a> {
     pub at: DateTime<Utc>,
     pub note: &'a str,
     pub signature: Option<&'a str>,
+    pub done_by: Option<&'a str>,
 }
 
 /// Which events to list. What is left out does not narrow the list.
@@ -64,15 +66,17 @@ pub struct Selection {
     pub limit: i64,
 }
 
-/// Stores the events that are new, and gives the ids of all. A repeat may add a signature.
+/// Stores the events that are new, and gives the ids of all. A repeat may add a signature, or who did it.
 pub async fn insert(db: &PgPool, cluster: &Cluster, by: &str, events: &[NewEvent<'_>]) -> Result<Vec<i64>> {
-    let query = "insert into node_events (cluster_id, recorded_by, name_id, kind, at, note, signature_id)
-                 select distinct on (name_id, kind, at, note) $1, $2, name_id, kind, at, note, signature_id
-                 from unnest($3::int[], $4::text[], $5::timestamptz[], $6::text[], $7::text[])
-                      as given (name_id, kind, at, note, signature_id)
+    let query =
+        "insert into node_events (cluster_id, recorded_by, name_id, kind, at, note, signature_id, done_by)
+                 select distinct on (name_id, kind, at, note) $1, $2, given.*
+                 from unnest($3::int[], $4::text[], $5::timestamptz[], $6::text[], $7::text[], $8::text[])
+                      as given (name_id, kind, at, note, signature_id, done_by)
                  order by name_id, kind, at, note, signature_id
                  on conflict (name_id, kind, at, md5(note))
-                 do update set signature_id = coalesce(excluded.signature_id, node_events.signature_id)
+                 do update set signature_id = coalesce(excluded.signature_id, node_events.signature_id),
+                               done_by = coalesce(node_events.done_by, excluded.done_by)
                  returning id";
     Ok(sqlx::query_scalar(query)
         .bind(cluster.id)
@@ -82,6 +86,7 @@ pub async fn insert(db: &PgPool, cluster: &Cluster, by: &str, events: &[NewEvent
         .bind(events.iter().map(|event| event.at).collect_vec())
         .bind(events.iter().map(|event| event.note).collect_vec())
         .bind(events.iter().map(|event| event.signature).collect_vec())
+        .bind(events.iter().map(|event| event.done_by).collect_vec())
         .fetch_all(db)
         .await?)
 }

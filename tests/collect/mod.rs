@@ -7,3 +7,4 @@ mod site;
 mod slurm;
 mod spool;
 mod upload;
+mod who;

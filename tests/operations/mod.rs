@@ -8,6 +8,7 @@ mod pooler;
 mod private_postgres;
 mod schema;
 mod server_env;
+mod upgrade;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -54,4 +54,7 @@ pub struct EventRecord {
     /// The id of the signature that the action was for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
+    /// Who did it, where that is not who records it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub done_by: Option<String>,
 }

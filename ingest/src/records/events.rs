@@ -67,7 +67,14 @@ pub fn parse(fields: &Fields, context: &Context) -> Result<Parsed, String> {
     for node in nodes.hosts() {
         if let Some(kind) = kind {
             let signature = fields.text(Field::Signature);
-            events.push(EventRecord { node: node.clone(), kind, at, note: note.clone(), signature });
+            events.push(EventRecord {
+                node: node.clone(),
+                kind,
+                at,
+                note: note.clone(),
+                signature,
+                done_by: done_by(fields),
+            });
         }
         if until.is_some() {
             events.push(EventRecord {
@@ -76,10 +83,22 @@ pub fn parse(fields: &Fields, context: &Context) -> Result<Parsed, String> {
                 at: until,
                 note: None,
                 signature: None,
+                done_by: None,
             });
         }
     }
     Ok(fields.parsed(Record::Events(events)))
+}
+
+/// Slurm writes `root(0)`. In a site's own table, which has kinds, a user may be the owner of a job.
+fn done_by(fields: &Fields) -> Option<String> {
+    let user = if stated_kind(fields).is_none() { fields.get(Field::User) } else { None };
+    fields.text(Field::DoneBy).or_else(|| user?.split('(').next().map(str::to_owned))
+}
+
+/// sacctmgr's Event column says only "Node" or "Cluster".
+fn stated_kind<'a>(fields: &'a Fields) -> Option<&'a str> {
+    fields.get(Field::Kind).filter(|&kind| kind != "Node")
 }
 
 fn time(fields: &Fields, context: &Context) -> Result<Readings, String> {
@@ -97,8 +116,7 @@ fn time(fields: &Fields, context: &Context) -> Result<Readings, String> {
 
 fn meaning(fields: &Fields) -> Result<Meaning, String> {
     const DRAINED: Meaning = Meaning::Event(EventKind::Drained);
-    // sacctmgr's Event column says only "Node" or "Cluster".
-    if let Some(kind) = fields.get(Field::Kind).filter(|&kind| kind != "Node") {
+    if let Some(kind) = stated_kind(fields) {
         return kind_named(kind).map(Meaning::Event).map_err(|error| format!("kind: {error}"));
     }
     let reason = fields.get(Field::Reason).map(str::to_ascii_lowercase);
@@ -172,7 +190,7 @@ pub fn join_outages(earlier: &mut Vec<EventRecord>, later: &Fields, context: &Co
         return Ok(());
     };
     // In a table with kinds, a return that has a row to itself was meant.
-    let ends_a_span = earlier.len() == 2 || later.get(Field::Kind).is_none_or(|kind| kind == "Node");
+    let ends_a_span = earlier.len() == 2 || stated_kind(later).is_none();
     let is_one_outage = ends_a_span
         && later.get(Field::Nodes).is_some_and(|next| next.parse().as_ref() == Ok(node))
         && matches!(meaning(later)?, Meaning::Event(EventKind::Drained) | Meaning::StillOut)

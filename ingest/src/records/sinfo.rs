@@ -12,8 +12,8 @@ const TIME: &str = r"(?<at>[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}|[0-9]{10}|Unknow
 /// The default columns, those of `--long`, and `--noheader --format '%n|%T|%u|%H|%E'`.
 static ROWS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [
-        format!(r"^(?<nodes>[^|\s]+)\|(?<state>[a-z_+]+[^|\s]?)\|[^|]*\|{TIME}\|(?<reason>.*)$"),
-        format!(r"^(?<reason>.*?)\s+\S+\s+{TIME}\s+(?:(?<state>\S+)\s+)?(?<nodes>\S+)\s*$"),
+        format!(r"^(?<nodes>[^|\s]+)\|(?<state>[a-z_+]+[^|\s]?)\|(?<user>[^|]*)\|{TIME}\|(?<reason>.*)$"),
+        format!(r"^(?<reason>.*?)\s+(?<user>\S+)\s+{TIME}\s+(?:(?<state>\S+)\s+)?(?<nodes>\S+)\s*$"),
     ]
     .map(|pattern| Regex::new(&pattern).expect("a valid pattern"))
 });
@@ -44,6 +44,7 @@ pub fn parse(line: &str, context: &Context) -> Result<Parsed, String> {
     let mut fields = Fields::default();
     fields.set(Field::State, row.name("state").map_or("drained", |state| state.as_str()));
     fields.set(Field::Nodes, &row["nodes"]);
+    fields.set(Field::User, &row["user"]);
     fields.set(Field::At, &row["at"]);
     fields.set(Field::Reason, &row["reason"]);
     events::parse(&fields, context)

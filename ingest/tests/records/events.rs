@@ -7,9 +7,9 @@ fn sacctmgr_outages_end_in_one_return() {
     check(
         include_str!("samples/sacctmgr.txt"),
         json!([
-            {"node": "g01", "kind": "drained", "at": "2024-03-14T10:31:00Z", "note": "Xid 79 | ticket 52"},
+            {"node": "g01", "kind": "drained", "at": "2024-03-14T10:31:00Z", "note": "Xid 79 | ticket 52", "done_by": "root"},
             {"node": "g01", "kind": "drained", "at": "2024-03-14T11:00:00Z", "note": "Not responding"},
-            {"node": "g01", "kind": "returned", "at": "2024-03-15T08:00:00Z", "note": null},
+            {"node": "g01", "kind": "returned", "at": "2024-03-15T08:00:00Z", "note": null, "done_by": null},
             {"node": "g07", "kind": "drained"},
         ]),
     );

@@ -24,7 +24,7 @@ pub fn outages_since(
     only_down: bool,
 ) -> anyhow::Result<Vec<EventRecord>> {
     let (start, only_this) = (time.format("Start=%FT%T").to_string(), format!("Clusters={cluster}"));
-    let format = "Format=NodeName,TimeStart,TimeEnd,State,Reason";
+    let format = "Format=NodeName,TimeStart,TimeEnd,State,Reason,User";
     let mut arguments = vec!["--parsable2", "show", "event", "Event=Node", &start, &only_this, format];
     arguments.extend(only_down.then_some("States=DOWN"));
     parse(cluster, &command::output("sacctmgr", &arguments)?)

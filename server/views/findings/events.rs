@@ -18,6 +18,7 @@ use crate::views::list::{List, Paging};
 use crate::views::time_bound::TimeBound;
 
 const LONGEST_NOTE: usize = 10_000;
+const LONGEST_NAME: usize = 256;
 /// How far ahead a fast clock or a mistaken zone may date an event. Such an action counts at once.
 pub(super) const CLOCK_SKEW: TimeDelta = TimeDelta::days(1);
 
@@ -32,6 +33,8 @@ pub struct NodeEvent {
     /// The id of the signature that it was for.
     pub signature: Option<String>,
     pub signature_title: Option<String>,
+    /// Who did it, where that is not who recorded it.
+    pub done_by: Option<String>,
     pub recorded_by: String,
     pub recorded_at: DateTime<Utc>,
 }
@@ -69,6 +72,7 @@ impl NodeEvent {
             note: row.note,
             signature: row.signature_id,
             signature_title: row.signature_title,
+            done_by: row.done_by,
             recorded_by: row.recorded_by,
             recorded_at: row.recorded_at,
         })
@@ -98,6 +102,9 @@ pub async fn objections(app: &App, records: &[EventRecord]) -> Result<Vec<Option
             ("note", format!("a note holds at most {LONGEST_NOTE} characters"))
         } else if note(record).contains('\0') {
             ("note", "text must not hold a NUL character".into())
+        } else if done_by(record).is_some_and(|who| who.chars().count() > LONGEST_NAME || who.contains('\0'))
+        {
+            ("done_by", format!("a name holds at most {LONGEST_NAME} characters, and no NUL"))
         } else if record.at.is_some_and(|at| at.year() < 1970) {
             ("at", "the year must be 1970 or later".into())
         } else if record.at.is_some_and(|at| at > Utc::now() + CLOCK_SKEW) {
@@ -149,7 +156,7 @@ pub async fn store(app: &App, cluster: &Cluster, by: &str, records: &[EventRecor
         let (kind, at, note) = (record.kind, at(record), note(record));
         let own_id = directory.name_id(&record.node).unwrap_or(node.name_ids[0]);
         let name_id = *stored_under.entry((Some(node.index), kind, at, note)).or_insert(own_id);
-        NewEvent { name_id, kind, at, note, signature: signature(record) }
+        NewEvent { name_id, kind, at, note, signature: signature(record), done_by: done_by(record) }
     });
     let new = new.collect_vec();
     let ids = events::insert(&app.db, cluster, by, &new).await?;
@@ -226,6 +233,10 @@ pub fn spelled_out(name: &NodeName, directory: &Directory) -> NodeName {
 
 fn note(record: &EventRecord) -> &str {
     record.note.as_deref().unwrap_or_default().trim()
+}
+
+fn done_by(record: &EventRecord) -> Option<&str> {
+    record.done_by.as_deref().map(str::trim).filter(|who| !who.is_empty())
 }
 
 fn signature(record: &EventRecord) -> Option<&str> {

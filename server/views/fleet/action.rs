@@ -78,6 +78,7 @@ pub async fn record(app: &App, cluster: &Cluster, by: &str, action: &Action) -> 
         at: Some(at),
         note: Some(action.note.replace("\r\n", "\n")),
         signature: Some(action.signature.clone()),
+        done_by: None,
     });
     let records = records.collect_vec();
     let recorded = events::record(app, cluster, by, &records).await?;

@@ -48,12 +48,14 @@ struct EventRequest {
     note: Option<String>,
     /// The id of the signature that the action was for.
     signature: Option<String>,
+    /// Who did it, where that is not who records it.
+    done_by: Option<String>,
 }
 
 impl EventRequest {
     fn on(&self, node: NodeName) -> EventRecord {
         let (note, signature) = (self.note.clone(), self.signature.clone());
-        EventRecord { node, kind: self.kind, at: self.at, note, signature }
+        EventRecord { node, kind: self.kind, at: self.at, note, signature, done_by: self.done_by.clone() }
     }
 }
 
