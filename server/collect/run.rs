@@ -1,7 +1,9 @@
 //! Joins what the epilog, `squeue` and `sacct` each know of one run.
 
 use chrono::{DateTime, TimeDelta, Utc};
+use itertools::Itertools;
 use rapsheet_ingest::job::{JobRecord, JobState};
+use rapsheet_ingest::nodes::Hostlist;
 
 use super::ending::{Ending, Launch, het_offset};
 use super::slurm::{DeadNodes, Listed};
@@ -41,6 +43,7 @@ impl Run {
         }
         run.is_accounted = add_accounted(&mut run.record, accounted);
         let record = &mut run.record;
+        add_components(record, queued.iter().chain(accounted));
         run.restarted_at = next_start(record, queued.iter().chain(accounted));
         if record.state.is_none() && record.exit_code.is_some_and(|code| code != 0) {
             record.state = Some(JobState::Failed);
@@ -77,6 +80,23 @@ impl Run {
         record.state.is_some_and(|state| state != JobState::Completed)
             || record.steps.iter().any(|step| step.exit_code.is_some_and(|code| code != 0))
     }
+}
+
+/// Gives a heterogeneous job's first component the nodes of all. The epilog does so too, but a sweep may
+/// come before it.
+fn add_components<'a>(record: &mut JobRecord, listed: impl Iterator<Item = &'a Listed>) {
+    if het_offset(record) != Some("0") || record.nodes.is_none() {
+        return;
+    }
+    let prefix = format!("{}+", record.job_id);
+    let components = listed.map(|listed| &listed.record).filter(|other| {
+        other.job_alias.as_ref().is_some_and(|alias| alias.job().starts_with(&prefix))
+            && other.started_at.zip(record.started_at).is_some_and(|(a, b)| (a - b).abs() <= EPILOG_DELAY)
+            && !is_another_run(record, other)
+    });
+    let lists = components.filter_map(|other| other.nodes.as_ref()).chain(&record.nodes);
+    let hosts = lists.flat_map(Hostlist::hosts).unique().collect_vec();
+    (record.nodes, record.node_count) = (Some(Hostlist::fold_sorted(&hosts)), None);
 }
 
 /// When the run after this one started, if it is among those listed.
