@@ -26,6 +26,8 @@ fn commands_take_the_services_database_and_settings() {
         server.database.url,
         dir.file("site-rules").display()
     );
+    // First, since it alone would not write to this machine's default database if it missed the file.
+    stdout_of(installed(&dir, &settings).arg("backup").arg(dir.file("backup")));
     let token = stdout_of(installed(&dir, &settings).args(["token", "create"]));
     server.client(Some(&token)).get("/openapi.json");
     assert!(
