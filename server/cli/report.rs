@@ -19,7 +19,7 @@ pub struct Args {
     /// md, html, xlsx, json, or csv for one row per failure
     #[arg(long, env = "RAPSHEET_REPORT_FORMAT", default_value = "md", value_parser = Format::parse)]
     format: Format,
-    /// Leave out user names and paths
+    /// For readers outside the centre: nothing that users or staff wrote
     #[arg(long, env = "RAPSHEET_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
     anonymous: bool,
 }

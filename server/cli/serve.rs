@@ -6,7 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{LogArgs, RuleArgs};
 use crate::app::{App, Settings};
-use crate::intake::retention;
+use crate::intake::{reanalyze, retention};
 use crate::store::database::{Database, DatabaseArgs};
 use crate::web::auth;
 use crate::{delivery, demo, web};
@@ -47,6 +47,7 @@ async fn serve(mut args: Args) -> Result<()> {
     let database = Database::serve(&if args.demo { args.database.for_demo() } else { args.database }).await?;
     let app = App::new(database.pool().clone(), catalogue, args.settings)?;
 
+    reanalyze::hide_stored_secrets(&app).await?;
     if args.demo {
         demo::fill(&app).await?;
     }

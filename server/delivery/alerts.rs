@@ -1,4 +1,5 @@
-//! Finds what deserves an alert. Only fresh evidence counts, so old history raises none.
+//! Finds what deserves an alert. Only fresh evidence counts, so old history raises none. Alerts pass
+//! through other people's servers, so they say only what may be said outside the centre.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -16,9 +17,10 @@ use crate::store::clusters::Cluster;
 use crate::store::deliveries::alerts::{self, Comeback};
 use crate::store::deliveries::destinations::Destination;
 use crate::store::deliveries::outbox;
-use crate::text::format::{Time, count};
+use crate::text::format::count;
 use crate::views::findings::{self, Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
 use crate::views::fleet::activity::{self, Uploads};
+use crate::views::fleet::outside::Outside;
 
 const FRESH: TimeDelta = TimeDelta::hours(24);
 
@@ -61,12 +63,12 @@ async fn troubles(app: &App, cluster: &Cluster) -> Result<Vec<Trouble>> {
     let comebacks = alerts::comebacks(&app.db, cluster, since).await?;
     let uploads = activity::uploads(app, cluster).await?;
 
-    let watch = Watch { cluster, assessment: &assessment, links: Links::new(app.public_url(), cluster) };
+    let (links, outside) = (Links::new(app.public_url(), cluster), Outside::new(app, cluster));
+    let watch = Watch { cluster, assessment: &assessment, links, outside };
     // Only a node's last return to service can have relapsed just now.
     let mut seen = HashSet::new();
     let returns = assessment.outcomes.iter().filter(|outcome| outcome.event.kind != EventKind::Drained);
     let returns = returns.filter(|outcome| seen.insert(&outcome.event.node));
-    // A relapse comes first: if it also makes an offender, it is the one message.
     let troubles = chain!(
         returns.filter_map(|outcome| watch.relapse(outcome)),
         assessment.findings.iter().filter_map(|finding| watch.offender(finding)),
@@ -80,6 +82,7 @@ struct Watch<'a> {
     cluster: &'a Cluster,
     assessment: &'a Assessment,
     links: Links,
+    outside: Outside,
 }
 
 impl Watch<'_> {
@@ -90,7 +93,7 @@ impl Watch<'_> {
             subject: self.subject_of(&finding.nodes),
             span: finding.first_seen..=finding.last_seen,
             title: format!("new offender {name}"),
-            reason: format!("{} {}", finding.reason, finding.next_step),
+            reason: format!("{} {}", self.outside.finding(finding), finding.next_step),
             nodes: finding.hostlist.clone(),
             url,
         })
@@ -102,10 +105,11 @@ impl Watch<'_> {
         let latest = outcome.last_failed?;
         (outcome.effect == Effect::Relapsed).then(|| Trouble {
             kind: AlertKind::Relapse,
-            subject: self.subject_of([&node.name]),
+            subject: format!("relapse of {}", self.subject_of([&node.name])),
             span: outcome.event.at..=latest,
             title: format!("{} has relapsed", node.name),
-            reason: chain([&outcome.summary], finding.map(|finding| &finding.next_step)).join(" "),
+            reason: chain([&self.outside.outcome(outcome)], finding.map(|finding| &finding.next_step))
+                .join(" "),
             nodes: Hostlist::fold([&node.scheduler_name]),
             url: self.links.node(&node.name),
         })
@@ -117,15 +121,17 @@ impl Watch<'_> {
             kind: AlertKind::Incident,
             subject: "incident".into(),
             span: incident.from..=incident.to,
-            title: format!("incident since {}", self.time(incident.from)),
-            reason: format!("{} It counts against no node.", incident.summary),
+            title: format!("incident since {}", self.outside.time(incident.from)),
+            reason: format!("{} It counts against no node.", self.outside.incident(incident)),
             nodes: Hostlist::default(),
-            url: signature.map_or_else(|| self.links.overview(), |id| self.links.signature(id)),
+            url: signature
+                .map_or_else(|| self.links.overview(), |id| self.links.safe_signature(&self.outside, id)),
         }
     }
 
     fn comeback(&self, comeback: Comeback) -> Trouble {
-        let Comeback { id, title, resolved_at, last_seen, failures } = comeback;
+        let Comeback { id, resolved_at, last_seen, failures } = comeback;
+        let title = self.outside.glossary.title(&id);
         Trouble {
             kind: AlertKind::SignatureBack,
             subject: format!("signature {id}"),
@@ -134,11 +140,11 @@ impl Watch<'_> {
             reason: format!(
                 "{} failed with a signature ({title}) that was resolved on {}, the latest on {}.",
                 count(failures, "job"),
-                self.time(resolved_at),
-                self.time(last_seen)
+                self.outside.time(resolved_at),
+                self.outside.time(last_seen)
             ),
             nodes: Hostlist::default(),
-            url: self.links.signature(&id),
+            url: self.links.safe_signature(&self.outside, &id),
         }
     }
 
@@ -153,7 +159,7 @@ impl Watch<'_> {
             title: "uploads have stopped".into(),
             reason: format!(
                 "No job has arrived since {}, which is far longer than usual. Check the collector.",
-                self.time(last)
+                self.outside.time(last)
             ),
             nodes: Hostlist::default(),
             url: self.links.overview(),
@@ -164,9 +170,5 @@ impl Watch<'_> {
     fn subject_of<'a>(&self, names: impl IntoIterator<Item = &'a NodeName>) -> String {
         let nodes = names.into_iter().filter_map(|name| self.assessment.directory.by_name(name));
         format!("nodes {}", nodes.filter_map(|node| node.name_ids.iter().min()).sorted().join(" "))
-    }
-
-    fn time(&self, at: DateTime<Utc>) -> String {
-        Time::of(at, self.cluster.time_zone).map(|time| time.full()).unwrap_or_default()
     }
 }

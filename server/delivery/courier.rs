@@ -15,7 +15,6 @@ use crate::report::{Format, Request};
 use crate::store::clusters;
 use crate::store::deliveries::destinations::{self, Destination, Kind};
 use crate::store::deliveries::outbox::{self, Delivery};
-use crate::views::fleet::people;
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 const PATIENCE: TimeDelta = TimeDelta::days(7);
@@ -87,7 +86,7 @@ pub async fn attempt(
     };
     let sending = match message {
         Message::Alert(alert) => {
-            let alert = alert.scrubbed(&people::scrubber(app, settings.anonymous).await?);
+            let alert = alert.clone();
             tokio::task::spawn_blocking(move || match settings.kind {
                 Kind::Mail => mail(&settings.address, alert.letter()),
                 Kind::Webhook => webhook::post(&settings.address, &alert),
@@ -96,8 +95,7 @@ pub async fn attempt(
         }
         Message::Report { cluster, week } => {
             let cluster = clusters::get(&app.db, cluster).await?;
-            let report =
-                Request::new(app, &cluster, week, settings.anonymous).await?.report(Format::Xlsx).await?;
+            let report = Request::new(app, &cluster, week, settings.anonymous)?.report(Format::Xlsx).await?;
             tokio::task::spawn_blocking(move || mail(&settings.address, Letter::of_report(&report)?))
         }
     };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::report::render::mail::Letter;
-use crate::text::{Scrubber, defused};
+use crate::text::defused;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -58,14 +58,6 @@ impl Message {
 }
 
 impl Alert {
-    pub(super) fn scrubbed(&self, scrubber: &Scrubber) -> Self {
-        Self {
-            title: scrubber.sentence(&self.title),
-            reason: scrubber.sentence(&self.reason),
-            ..self.clone()
-        }
-    }
-
     pub(super) fn letter(&self) -> Letter {
         let text = format!("{}\n\n{}\n", defused(&self.reason), self.url);
         Letter { subject: self.title.clone(), text, html: None, attachments: Vec::new() }

@@ -13,12 +13,13 @@ use super::save::{self, Sites};
 use super::scanned::{self, GuardedScan};
 use crate::app::App;
 use crate::error::Result;
-use crate::store::clusters::Cluster;
+use crate::store::clusters::{self, Cluster};
 use crate::store::logs::{self, Log};
-use crate::store::{failures, runs, signatures};
+use crate::store::{failures, runs, secrets, signatures};
 
 /// Uploads for these runs wait while their logs are read.
 const RUNS_AT_ONCE: i64 = 50;
+const DIAGNOSES_AT_ONCE: i64 = 1_000;
 
 /// A run whose verdict, signature, domain or origin is not what it was.
 pub struct Change<'a> {
@@ -57,6 +58,48 @@ pub async fn run(
         summary.superseded = signatures::settle_moves(&app.db).await?;
     }
     Ok(summary)
+}
+
+/// Once for each database, makes anew the stored diagnoses that show a secret.
+pub async fn hide_stored_secrets(app: &App) -> Result<()> {
+    if !secrets::may_be_stored(&app.db).await? {
+        return Ok(());
+    }
+    tracing::info!("hiding the secrets in stored diagnoses");
+    for cluster in clusters::all(&app.db).await? {
+        let mut after = 0;
+        while let ids @ [.., last] =
+            &*runs::diagnosed_after(&app.db, cluster.id, after, DIAGNOSES_AT_ONCE).await?
+        {
+            let stored = failures::diagnoses(&app.db, ids).await?.into_iter();
+            let telling = stored.filter(|(_, diagnosis)| diagnosis.clone().without_secrets() != *diagnosis);
+            let telling = telling.map(|(run_id, _)| run_id).collect_vec();
+            for run_ids in telling.chunks(RUNS_AT_ONCE as usize) {
+                hide_secrets_of(app, &cluster.name, run_ids).await?;
+            }
+            after = *last;
+        }
+    }
+    secrets::hide_in_titles(&app.db).await?;
+    signatures::settle_moves(&app.db).await?;
+    secrets::mark_hidden(&app.db).await
+}
+
+/// An old title may hold a secret without the name that gives it away, so it becomes its successor's.
+async fn hide_secrets_of(app: &App, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
+    let mut titles = HashMap::new();
+    let mut note = |change: Change| {
+        if let (Some(old), Some(new)) = (&change.before.signature, &change.after.signature)
+            && new.title.contains("[secret]")
+        {
+            titles.insert(old.id.clone(), new.title.clone());
+        }
+    };
+    batch(app, cluster, run_ids, false, &mut note).await?;
+    for (id, title) in titles {
+        secrets::set_title(&app.db, &id, &title).await?;
+    }
+    Ok(())
 }
 
 async fn batch(

@@ -7,11 +7,10 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
-use super::{Capped, Totals};
+use super::{Audience, Capped, Totals};
 use crate::error::Result;
 use crate::store::clusters::Cluster;
 use crate::store::report::coverage as store;
-use crate::text::Scrubber;
 use crate::text::format::{count, number, percent};
 
 /// A gap is this many times the usual pause between two jobs' ends, within the bounds below.
@@ -52,7 +51,7 @@ impl Coverage {
         cluster: &Cluster,
         totals: &Totals,
         before: &Totals,
-        scrubber: &Scrubber,
+        audience: &Audience,
     ) -> Result<Self> {
         let pause = |totals: &Totals| totals.period.hours_passed() / totals.job_count.max(1) as f64;
         let shortest =
@@ -74,7 +73,7 @@ impl Coverage {
             gap_hours_before: hours(&gaps_before),
             gaps: gaps.into_iter().collect(),
         };
-        let reason = lacks.commonest_no_log_reason.map(|reason| scrubber.text(&reason));
+        let reason = lacks.commonest_no_log_reason.and_then(|reason| audience.private(&reason));
         coverage.notes = coverage.notes(totals, before, reason);
         Ok(coverage)
     }

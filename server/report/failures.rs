@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::store;
 use crate::store::report::FailureRow;
 use crate::text::format::number;
+use crate::views::findings::SignatureName;
 use crate::views::list::MAX_INNER_LIST;
 
 /// A sheet holds little more.
@@ -53,29 +54,32 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
         return Err(Error::BadInput(format!("{format} holds at most {most} failures: ask for fewer days")));
     }
     let directory = app.names.directory(&app.db, cluster).await?;
-    let (scrubber, links) = (request.scrubber.clone(), request.links.clone());
-    // Most titles, names and causes recur.
-    let mut scrubbed = HashMap::new();
+    let (audience, links) = (request.audience.clone(), request.links.clone());
+    // Most errors recur.
+    let mut told = HashMap::new();
     let failure = move |row: FailureRow| {
-        let user = row.user_name.and_then(|name| scrubber.person(&name));
-        let mut scrub =
-            |text: String| scrubbed.entry(text).or_insert_with_key(|text| scrubber.text(text)).clone();
+        let error = told.entry((row.signature_id, row.cause_text)).or_insert_with_key(|(id, text)| {
+            let title = audience.title(&SignatureName { id: Some(id.clone()), title: row.title });
+            (audience.signature(&links, id).0, title, audience.cause(id, text))
+        });
+        let (signature_id, signature, cause) = error.clone();
+        let (job_id, url) = audience.job(&links, &row.job_id, row.run_id);
         let origin = row.origin_ids.iter().filter_map(|&id| directory.by_name_id(id));
         Failure {
             at: row.at,
-            url: links.job(&row.job_id, row.run_id),
-            job_id: row.job_id,
+            url,
+            job_id,
             run_id: row.run_id,
-            user,
-            job_name: row.job_name.map(&mut scrub),
+            user: row.user_name.and_then(|name| audience.private(&name)),
+            job_name: row.job_name.and_then(|name| audience.private(&name)),
             node_count: row.node_count,
             node_hours_lost: row.node_hours,
             domain: *row.domain,
-            signature_id: row.signature_id,
-            signature: scrub(row.title),
+            signature_id,
+            signature,
             origin_scope: *row.origin_scope,
             origin: Hostlist::fold_sorted(origin.map(|node| &node.name).unique()),
-            cause: scrub(row.cause_text),
+            cause,
         }
     };
     Ok(tokio::task::spawn_blocking(move || rows.into_iter().map(failure).collect()).await?)

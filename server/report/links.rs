@@ -4,6 +4,7 @@ use super::Period;
 use crate::store::clusters::Cluster;
 use crate::text::format::segment;
 use crate::views::findings::Finding;
+use crate::views::fleet::outside::Outside;
 
 /// The addresses of one cluster's pages.
 #[derive(Clone)]
@@ -47,5 +48,14 @@ impl Links {
 
     pub fn signature(&self, id: &str) -> String {
         format!("{}/signatures/{}?cluster={}", self.base, segment(id), self.cluster)
+    }
+
+    /// A signature's page if its id may be told, or else the list of all.
+    pub fn safe_signature(&self, outside: &Outside, id: &str) -> String {
+        if outside.glossary.id(id).to_string() == id {
+            self.signature(id)
+        } else {
+            format!("{}/signatures?cluster={}", self.base, self.cluster)
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The weekly report: one model, several renderings.
 
+mod audience;
 mod coverage;
 mod failures;
 mod links;
@@ -11,6 +12,8 @@ mod signatures;
 mod summary;
 mod totals;
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use rapsheet_ingest::job::ClusterName;
 use rapsheet_ingest::nodes::Hostlist;
@@ -20,10 +23,10 @@ use utoipa::{IntoParams, ToSchema};
 use crate::app::App;
 use crate::error::Result;
 use crate::store::clusters::Cluster;
-use crate::text::Scrubber;
 use crate::views::findings;
-use crate::views::fleet::people;
+use crate::views::fleet::outside::Outside;
 use crate::views::time_bound::TimeBound;
+use audience::Audience;
 use coverage::Coverage;
 use failures::Failure;
 pub use links::Links;
@@ -42,7 +45,7 @@ pub struct Report {
     pub cluster: ClusterName,
     pub period: Period,
     pub generated_at: DateTime<Utc>,
-    /// User names and paths are left out.
+    /// It holds nothing that users or staff wrote.
     pub anonymous: bool,
     /// The cluster's history is made up.
     pub demo: bool,
@@ -79,7 +82,7 @@ pub struct Report {
 pub struct Options {
     /// `json` (the default), `html`, `md`, `csv` or `xlsx`.
     format: Option<String>,
-    /// Leaves out user names and paths.
+    /// For readers outside the centre: leaves out all that users and staff wrote.
     #[serde(default)]
     pub anonymous: bool,
 }
@@ -96,18 +99,22 @@ pub struct Request<'a> {
     cluster: &'a Cluster,
     period: Period,
     links: Links,
-    scrubber: Scrubber,
+    audience: Audience,
 }
 
 impl<'a> Request<'a> {
     /// Its links lead to the server's public address.
-    pub async fn new(app: &'a App, cluster: &'a Cluster, period: &str, anonymous: bool) -> Result<Self> {
+    pub fn new(app: &'a App, cluster: &'a Cluster, period: &str, anonymous: bool) -> Result<Self> {
         Ok(Self {
             app,
             cluster,
             period: Period::parse(period, cluster.time_zone, Utc::now())?,
             links: Links::new(app.public_url(), cluster),
-            scrubber: people::scrubber(app, anonymous).await?,
+            audience: if anonymous {
+                Audience::Outside(Arc::new(Outside::new(app, cluster)))
+            } else {
+                Audience::Centre
+            },
         })
     }
 
@@ -136,7 +143,7 @@ impl<'a> Request<'a> {
             cluster: cluster.name.clone(),
             period: period.clone(),
             generated_at: Utc::now(),
-            anonymous: self.scrubber.is_anonymous(),
+            anonymous: matches!(self.audience, Audience::Outside(_)),
             demo: cluster.demo,
             url: self.links.report(period),
             summary: Vec::new(),
@@ -147,7 +154,7 @@ impl<'a> Request<'a> {
             to_check_earlier: to_check.filter(|check| !period.contains(check.at)).collect(),
             actions: nodes::actions(self, &assessment.outcomes).await?,
             incidents: nodes::incidents(self, &assessment.incidents),
-            coverage: Coverage::of(db, cluster, &totals, &before, &self.scrubber).await?,
+            coverage: Coverage::of(db, cluster, &totals, &before, &self.audience).await?,
             totals,
             before,
             trend,

@@ -100,12 +100,13 @@ pub struct Incident {
 
 impl Evidence {
     fn new(request: &Request<'_>, run: &CitedRun) -> Self {
+        let (job_id, url) = request.audience.job(&request.links, &run.job_id, run.run_id);
         Self {
-            job_id: run.job_id.clone(),
+            job_id,
             run_id: run.run_id,
             at: run.at,
-            cause: request.scrubber.text(&run.cause_text),
-            url: request.links.job(&run.job_id, run.run_id),
+            cause: request.audience.cause(&run.signature_id, &run.cause_text),
+            url,
         }
     }
 
@@ -124,7 +125,7 @@ impl Finding {
             hostlist: finding.hostlist.clone(),
             verdict: finding.verdict,
             status: finding.status,
-            reason: request.scrubber.sentence(&finding.reason),
+            reason: request.audience.finding(finding),
             next_step: finding.next_step.clone(),
             jobs: Evidence::first_of(request, &finding.runs),
             job_count: finding.job_count,
@@ -155,7 +156,7 @@ impl NodeToCheck {
     pub fn new(request: &Request<'_>, check: &findings::NodeToCheck) -> Self {
         Self {
             node: check.node.clone(),
-            error: request.scrubber.text(&check.signature.title),
+            error: request.audience.title(&check.signature),
             at: check.at,
             job: check.run.as_ref().map(|run| Evidence::new(request, run)),
             hardware_errors: check.hardware_errors,
@@ -172,10 +173,10 @@ impl Action {
             node: event.node.clone(),
             kind: event.kind,
             at: event.at,
-            note: request.scrubber.text(&event.note),
-            recorded_by: request.scrubber.person(&event.recorded_by),
+            note: request.audience.private(&event.note).unwrap_or_default(),
+            recorded_by: request.audience.private(&event.recorded_by),
             effect: outcome.map(|outcome| outcome.effect),
-            summary: outcome.map(|outcome| request.scrubber.sentence(&outcome.summary)),
+            summary: outcome.map(|outcome| request.audience.outcome(outcome)),
             url: request.links.node(&event.node),
         }
     }
@@ -221,7 +222,7 @@ pub fn incidents(request: &Request<'_>, all: &[findings::Incident]) -> Capped<In
     let incident = |incident: &findings::Incident| Incident {
         from: incident.from,
         to: incident.to,
-        summary: request.scrubber.sentence(&incident.summary),
+        summary: request.audience.incident(incident),
         jobs: Evidence::first_of(request, &incident.runs),
         job_count: incident.job_count,
         user_count: incident.user_count,

@@ -7,6 +7,7 @@ use super::{Capped, Request};
 use crate::error::Result;
 use crate::store;
 use crate::store::report::SignatureRow;
+use crate::views::findings::SignatureName;
 use crate::views::triage::signatures::Status;
 
 /// The period's signatures, each list with the most frequent first.
@@ -62,10 +63,11 @@ impl Signature {
             Some(_) => Status::Resolved,
             None => Status::Ongoing,
         };
+        let (id, url) = request.audience.signature(&request.links, &row.id);
         Self {
-            url: request.links.signature(&row.id),
-            id: row.id,
-            title: request.scrubber.text(&row.title),
+            url,
+            id,
+            title: request.audience.title(&SignatureName { id: Some(row.id), title: row.title }),
             domain: *row.domain,
             status,
             failure_count: row.failures,

@@ -14,6 +14,7 @@ pub mod names;
 pub mod people;
 pub mod report;
 pub mod runs;
+pub mod secrets;
 pub mod signatures;
 pub mod triage;
 

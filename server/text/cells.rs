@@ -4,20 +4,17 @@ use std::borrow::Cow;
 
 use anyhow::Context;
 
-use super::secrets;
-
 /// Tells Excel that the file is UTF-8.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-/// A CSV file, with its secrets masked.
+/// A CSV file in which no cell is a formula.
 pub fn csv<const N: usize>(
     columns: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> anyhow::Result<Vec<u8>> {
     let mut file = csv::Writer::from_writer(Vec::from(BYTE_ORDER_MARK));
     for row in std::iter::once(columns.map(String::from)).chain(rows) {
-        file.write_record(row.iter().map(|cell| inert(&secrets::mask(cell)).into_owned()))
-            .context("writing CSV")?;
+        file.write_record(row.iter().map(|cell| inert(cell).into_owned())).context("writing CSV")?;
     }
     file.into_inner().context("writing CSV")
 }

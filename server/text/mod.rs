@@ -1,11 +1,8 @@
-//! Text as it is shown or sent: formatted, made inert, and rid of secrets and people.
+//! Text as it is shown or sent: formatted, and made inert.
 
 pub mod cells;
 pub mod format;
 mod number;
-mod redact;
 mod scrub;
-pub mod secrets;
 
-pub use redact::People;
-pub use scrub::{Scrubber, defused};
+pub use scrub::{defused, scrubbed};

@@ -1,47 +1,8 @@
-use std::sync::Arc;
+use rapsheet_ingest::hide_secrets;
 
-use super::redact::People;
-use super::secrets;
-
-/// Makes text that users or staff wrote fit to leave the dashboard.
-#[derive(Clone)]
-pub struct Scrubber {
-    /// Who is left out, along with paths. None if both stay.
-    people: Option<Arc<People>>,
-}
-
-impl Scrubber {
-    pub fn new(people: Option<People>) -> Self {
-        Self { people: people.map(Arc::new) }
-    }
-
-    pub fn is_anonymous(&self) -> bool {
-        self.people.is_some()
-    }
-
-    /// Without secrets, nor control characters that would reach a terminal.
-    pub fn text(&self, text: &str) -> String {
-        let mut text = secrets::mask(text).into_owned();
-        text.retain(|c| !c.is_control() || matches!(c, '\n' | '\t'));
-        match &self.people {
-            Some(people) => people.redact(&text),
-            None => text,
-        }
-    }
-
-    /// For rapsheet's own sentences, which quote others' text only within one pair of brackets.
-    pub fn sentence(&self, sentence: &str) -> String {
-        let parts =
-            sentence.split_once('(').and_then(|(before, rest)| Some((before, rest.rsplit_once(')')?)));
-        match parts {
-            Some((before, (quoted, after))) => format!("{before}({}){after}", self.text(quoted)),
-            None => sentence.into(),
-        }
-    }
-
-    pub fn person(&self, name: &str) -> Option<String> {
-        (!self.is_anonymous()).then(|| self.text(name))
-    }
+/// Text that users or staff wrote, without secrets, nor control characters that would reach a terminal.
+pub fn scrubbed(text: &str) -> String {
+    hide_secrets(text).chars().filter(|&c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
 }
 
 /// Text on one line, in which a chat or a ticket system finds nobody to notify and nothing to link.

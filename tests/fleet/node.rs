@@ -58,12 +58,12 @@ fn the_vendor_ticket_holds_the_evidence_and_no_people() {
 
     let ticket = fetch(&server, "/api/v1/clusters/peak/nodes/n007/ticket").ok().text();
     for expected in [
-        "Node:      n007\n".into(),
-        format!("  2024-03-17 10:00:00 UTC, job 7001\n    {ECC} at <path>:31\n"),
-        "  2024-03-20 12:00 UTC, drained: Serial 0324; <user> says so in <path>\n".into(),
-        "On its peers, for as much work:".into(),
+        "Node:      n007\n",
+        "  2024-03-17 10:00:00 UTC, job 7001\n    Uncorrectable GPU memory error",
+        "  2024-03-20 12:00 UTC, drained\n",
+        "On its peers, for as much work:",
     ] {
-        assert!(ticket.contains(&expected), "{expected:?} in\n{ticket}");
+        assert!(ticket.contains(expected), "{expected:?} in\n{ticket}");
     }
     assert!(
         ["u1", "u3", "/secret", "hunter2222", "7002"].iter().all(|word| !ticket.contains(word)),

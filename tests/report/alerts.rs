@@ -39,16 +39,27 @@ fn an_offender_is_told_once_and_again_when_it_relapses() {
     server.post_jobs(offence(1, "n7", hours_ago(12)));
     let alert = &hook.wait_for_json(1)[0];
     assert_eq!([&alert["kind"], &alert["cluster"], &alert["nodes"]], ["offender", "lab", "n7"]);
-    assert_says(
-        &alert["reason"],
-        items(&server.get("/clusters/lab/offenders"))[0]["reason"].as_str().unwrap(),
-    );
+    assert_says(&alert["reason"], "4 failed jobs (Uncorrectable GPU memory error");
+    assert_says(&alert["reason"], "Drain it");
     assert_eq!(alert["url"], format!("{}/clusters/lab/nodes/n7", server.process.url));
 
     server.post_jobs([ecc(5, "n7", hours_ago(10))]);
     server.post("/clusters/lab/nodes/n7/events", json!({"kind": "repaired", "at": hours_ago(9)}));
     server.post_jobs([6, 4, 2, 0].map(|hours| ecc(10 + hours, "n7", hours_ago(hours.into()))));
-    assert_eq!(settled(&server, &hook), ["lab: new offender n7", "lab: n7 has relapsed"]);
+    assert_eq!(
+        settled(&server, &hook),
+        ["lab: new offender n7", "lab: n7 has relapsed", "lab: new offender n7"]
+    );
+}
+
+#[test]
+fn a_relapsed_node_that_becomes_an_offender_is_told_of_again() {
+    let (server, hook) = watched();
+    server.post("/clusters/lab/nodes/n7/events", json!({"kind": "repaired", "at": hours_ago(40)}));
+    server.post_jobs([ecc(5, "n7", hours_ago(14))]);
+    assert_eq!(hook.wait_for_json(1)[0]["kind"], "relapse");
+    server.post_jobs(offence(1, "n7", hours_ago(1)));
+    assert_eq!(settled(&server, &hook), ["lab: n7 has relapsed", "lab: new offender n7"]);
 }
 
 #[test]
@@ -70,30 +81,25 @@ fn an_incident_is_one_alert_however_it_grows() {
 }
 
 #[test]
-fn a_resolved_signature_that_is_back_is_told_and_its_text_stays_text() {
+fn a_resolved_signature_that_is_back_is_told_in_nobodys_words() {
     let (server, hook) = watched();
     let chat = Receiver::webhook();
-    add_destination(
-        &server,
-        json!({"kind": "chat", "address": chat.url(), "cluster": "lab", "anonymous": true}),
-    );
-    let log = "ValueError: the mesh is not closed";
+    add_destination(&server, json!({"kind": "chat", "address": chat.url(), "cluster": "lab"}));
+    let log = "ModuleNotFoundError: No module named 'alice'";
     server.post_jobs([failing(job(1, "n1", hours_ago(5)), log)]);
     let id = &server.get("/clusters/lab/jobs/1")["diagnosis"]["signature"]["id"];
     let path = format!("/signatures/{}", id.as_str().unwrap());
-    let title = "@channel <!here> of u1 with password=hunter2";
+    let title = "@channel Alice forgot again";
     server.api("PATCH", &path, json!({"resolved": true, "title": title})).ok();
     server.post_jobs([failing(job(2, "n2", Utc::now()), log)]);
 
     let alert = &hook.wait_for_json(1)[0];
     assert_eq!(alert["kind"], "signature_back");
-    assert_says(&alert["reason"], "@channel <!here> of u1 with password=[secret]");
-    let text = chat.wait_for_json(1)[0]["text"].as_str().unwrap().to_owned();
-    assert!(
-        text.starts_with(&format!("<{}{path}?cluster=lab|lab: a resolved", server.process.url)),
-        "{text}"
-    );
-    assert_says(text, "@\u{200b}channel &lt;!here&gt; of &lt;user&gt; with password=[secret]");
+    assert_eq!(alert["url"], format!("{}/signatures?cluster=lab", server.process.url));
+    for sent in [alert, &chat.wait_for_json(1)[0]].map(Value::to_string) {
+        assert_says(&sent, "(No Python module …)");
+        assert!(!sent.to_lowercase().contains("alice") && !sent.contains("channel"), "{sent}");
+    }
 }
 
 /// Moves the arrival of every job so far to six hours ago.

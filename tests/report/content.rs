@@ -205,17 +205,3 @@ fn a_lone_job_is_not_called_none() {
     assert_says(&notes, "The week has only 1 job on record in 168 hours");
     assert_says(&notes, "The week before has only 1 job to compare with");
 }
-
-#[test]
-fn anonymity_hides_masked_names_and_spares_the_products_words() {
-    let server = lab(&[]);
-    let end = at("2025-03-12T10:00");
-    let owned = |id, user| with(job(id, "n1", end), json!({"user": user}));
-    let named = failing(owned(1, "first.abc2"), "ValueError: no quota for first.abc2 here");
-    server.post_jobs(chain!([named, owned(2, "error"), owned(3, "striking")], offence(10, "n7", end)));
-    let (full, anonymous) = (report(&server, "2025-W11"), report(&server, "2025-W11?anonymous=true"));
-    assert_says(&full["signatures"], "first.abc#");
-    assert!(!anonymous.to_string().contains("first.abc"), "{anonymous}");
-    assert_says(&anonymous["findings"]["items"][0]["reason"], " striking ");
-    assert_eq!(anonymous["findings"], full["findings"]);
-}

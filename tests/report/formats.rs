@@ -49,7 +49,7 @@ fn file(server: &Server, format: &str) -> Vec<u8> {
     fetch(server, &format!("2025-W11?format={format}")).ok().body
 }
 
-fn text(server: &Server, format: &str) -> String {
+pub fn text(server: &Server, format: &str) -> String {
     let file = file(server, format);
     match format.starts_with("xlsx") {
         true => SHEETS.iter().flat_map(|name| sheet(&file, name)).flatten().join("\n"),

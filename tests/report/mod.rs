@@ -5,6 +5,7 @@ mod content;
 mod formats;
 mod mail;
 mod outbox;
+mod outside;
 mod receivers;
 
 use std::io::Cursor;

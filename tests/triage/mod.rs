@@ -6,6 +6,7 @@ pub mod html;
 mod job;
 mod jobs;
 mod log;
+mod secrets;
 mod signatures;
 
 use scraper::{Html, Selector};

@@ -49,7 +49,7 @@ pub fn small_print(report: &Report) -> String {
     let written = Time::of(report.generated_at, zone).map(|time| time.full()).unwrap_or_default();
     let remarks = [
         Some(format!("Written by rapsheet on {written}. Times are in {zone}.")),
-        report.anonymous.then(|| "User names and paths are left out.".into()),
+        report.anonymous.then(|| "All that users and staff wrote is left out.".into()),
         report.demo.then(|| "This cluster and its history are made up.".into()),
     ];
     remarks.into_iter().flatten().join(" ")

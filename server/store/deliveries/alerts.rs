@@ -10,7 +10,6 @@ use crate::store::clusters::Cluster;
 #[derive(FromRow)]
 pub struct Comeback {
     pub id: String,
-    pub title: String,
     pub resolved_at: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,
     pub failures: i64,
@@ -34,9 +33,9 @@ pub async fn raise(
 
 /// Those that are not muted, counted from `since`.
 pub async fn comebacks(db: &PgPool, cluster: &Cluster, since: DateTime<Utc>) -> Result<Vec<Comeback>> {
-    let query = "select s.id, s.title, s.resolved_at, max(f.at) as last_seen, count(*) as failures
+    let query = "select s.id, s.resolved_at, max(f.at) as last_seen, count(*) as failures
                  from failures f join current_signatures s on s.stored_id = f.signature_id
                  where f.cluster_id = $1 and f.at >= $2 and f.at > s.resolved_at and not s.muted
-                 group by s.id, s.title, s.resolved_at";
+                 group by s.id, s.resolved_at";
     Ok(sqlx::query_as(query).bind(cluster.id).bind(since).fetch_all(db).await?)
 }

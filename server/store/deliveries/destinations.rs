@@ -33,7 +33,7 @@ pub struct Settings {
     pub alerts: bool,
     /// When it is mailed last week's report, in each cluster's zone, as in `Mon 07:00`.
     pub report: Option<String>,
-    /// Leaves out user names and paths.
+    /// Its reports leave out all that users and staff wrote, as every alert does.
     #[serde(default)]
     pub anonymous: bool,
 }

@@ -2,7 +2,6 @@
 
 pub mod coverage;
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use chrono::{DateTime, Utc};
@@ -64,16 +63,4 @@ pub async fn signatures(
 ) -> Result<Vec<SignatureRow>> {
     let query = sqlx::query_as(include_str!("signatures.sql")).persistent(false);
     Ok(query.bind(cluster.id).bind(before).bind(span.start).bind(span.end).fetch_all(db).await?)
-}
-
-/// Everyone who has run a job. It hops through the index, one step for each.
-pub async fn user_names(db: &PgPool) -> Result<HashSet<String>> {
-    let query = "with recursive hops (name) as (
-                     select min(user_name) from runs
-                     union all
-                     select (select min(user_name) from runs where user_name > hops.name)
-                     from hops where hops.name is not null)
-                 select name from hops where name is not null";
-    let names: Vec<String> = sqlx::query_scalar(query).fetch_all(db).await?;
-    Ok(HashSet::from_iter(names))
 }

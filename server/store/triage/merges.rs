@@ -18,9 +18,12 @@ pub struct Merged {
     pub superseded: bool,
 }
 
+/// One that was superseded to hide a secret is left out, since its id may spell that secret.
 pub async fn into(db: &PgPool, id: &str) -> Result<Vec<Merged>> {
     let query = "select id, coalesce(staff_title, title) as title, superseded
-                 from signatures where merged_into = $1 order by superseded, title";
+                 from signatures
+                 where merged_into = $1 and not (superseded and title like '%[secret]%')
+                 order by superseded, title";
     Ok(sqlx::query_as(query).bind(id).fetch_all(db).await?)
 }
 

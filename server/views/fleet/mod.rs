@@ -6,8 +6,8 @@ mod cache;
 pub mod map;
 pub mod node;
 pub mod offenders;
+pub mod outside;
 pub mod overview;
-pub mod people;
 pub mod search;
 pub mod ticket;
 

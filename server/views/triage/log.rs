@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
+use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Diagnosis;
+use rapsheet_ingest::hide_secrets;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -50,7 +52,7 @@ pub struct Excerpt {
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct LogLine {
     pub number: i64,
-    /// Without colour codes, and with other control characters made visible.
+    /// Without colour codes or secrets, and with other control characters made visible.
     pub text: String,
     /// The line is longer than this.
     pub shortened: bool,
@@ -101,28 +103,33 @@ impl<'a> MarkedLog<'a> {
             focus,
             previous: lines.first().map(|first| first.number - 1).filter(|&line| line > 0),
             next: lines.last().map(|last| last.number + 1).filter(|&line| line <= self.log.line_count),
-            lines,
+            lines: self.show(&lines),
         })
     }
 
     /// The few lines around the cause, which those may see who may not read whole logs.
     pub async fn context(&self, app: &App) -> Result<Vec<LogLine>> {
         let Some(cause) = self.cause_line() else { return Ok(Vec::new()) };
-        self.around(app, cause, ABOVE_CAUSE, FROM_CAUSE).await
+        Ok(self.show(&self.around(app, cause, ABOVE_CAUSE, FROM_CAUSE).await?))
     }
 
-    async fn around(&self, app: &App, line: i64, above: Budget, below: Budget) -> Result<Vec<LogLine>> {
+    async fn around(&self, app: &App, line: i64, above: Budget, below: Budget) -> Result<Vec<logs::Line>> {
         let mut lines = self.up_to(app, line - 1, above).await?;
         lines.extend(self.down_from(app, line, below).await?);
         Ok(lines)
     }
 
-    async fn down_from(&self, app: &App, first: i64, Budget(count, bytes): Budget) -> Result<Vec<LogLine>> {
+    async fn down_from(
+        &self,
+        app: &App,
+        first: i64,
+        Budget(count, bytes): Budget,
+    ) -> Result<Vec<logs::Line>> {
         let lines = logs::lines(&app.db, &self.log, first, count as usize).await?;
-        Ok(self.fitting(lines.into_iter(), bytes))
+        Ok(Self::fitting(lines.into_iter(), bytes))
     }
 
-    async fn up_to(&self, app: &App, last: i64, Budget(count, bytes): Budget) -> Result<Vec<LogLine>> {
+    async fn up_to(&self, app: &App, last: i64, Budget(count, bytes): Budget) -> Result<Vec<logs::Line>> {
         if last < 1 {
             return Ok(Vec::new());
         }
@@ -132,23 +139,30 @@ impl<'a> MarkedLog<'a> {
             // A line of many megabytes stood in the way.
             lines = logs::lines(&app.db, &self.log, last, 1).await?;
         }
-        Ok(self.fitting(lines.into_iter().rev(), bytes).into_iter().rev().collect())
+        Ok(Self::fitting(lines.into_iter().rev(), bytes).into_iter().rev().collect())
     }
 
     /// The first line, and those after it that start within so many bytes.
-    fn fitting(&self, lines: impl Iterator<Item = logs::Line>, bytes: usize) -> Vec<LogLine> {
+    fn fitting(lines: impl Iterator<Item = logs::Line>, bytes: usize) -> Vec<logs::Line> {
         let mut used = 0;
         let has_room = |line: &logs::Line| {
             let fits = used < bytes;
             used += line.bytes.len();
             fits
         };
-        lines.take_while(has_room).map(|line| self.line(&line)).collect()
+        lines.take_while(has_room).collect()
     }
 
-    pub(super) fn line(&self, line: &logs::Line) -> LogLine {
-        let text = printable(&line.bytes);
-        LogLine { number: line.number, mark: self.mark(line.number, &text), text, shortened: line.shortened }
+    /// Secrets are sought in all the lines at once, because a private key takes many.
+    pub(super) fn show(&self, lines: &[logs::Line]) -> Vec<LogLine> {
+        let text = lines.iter().map(|line| printable(&line.bytes)).join("\n");
+        let show = |(line, text): (&logs::Line, &str)| LogLine {
+            number: line.number,
+            mark: self.mark(line.number, text),
+            text: text.into(),
+            shortened: line.shortened,
+        };
+        lines.iter().zip(hide_secrets(&text).split('\n')).map(show).collect()
     }
 
     fn mark(&self, number: i64, text: &str) -> Option<Mark> {

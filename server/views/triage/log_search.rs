@@ -68,7 +68,8 @@ pub async fn search(app: &App, log: &MarkedLog<'_>, search: &Search, reader: Rea
             break;
         }
     }
-    Ok(Matches { items: finder.found.iter().map(|line| log.line(line)).collect(), next, searched_lines })
+    let items = finder.found.chunks(1).flat_map(|line| log.show(line)).collect();
+    Ok(Matches { items, next, searched_lines })
 }
 
 fn parse_cursor(cursor: &str) -> Option<(i32, i64)> {

@@ -7,7 +7,6 @@ use rapsheet_ingest::nodes::Hostlist;
 use super::draft::is_stand_in;
 use crate::store::clusters::Cluster;
 use crate::store::triage::fixes::KnownFix;
-use crate::text::secrets;
 use crate::views::job::JobView;
 
 /// More nodes than this are counted, not named.
@@ -20,7 +19,7 @@ pub fn write(cluster: &Cluster, job: &JobView, cause: &Cause, fix: Option<&Known
     let paragraphs = [
         Some("Hello,".into()),
         Some(opening(cluster, job, cause)),
-        Some(secrets::mask(&cause.text).lines().map(|line| format!("    {line}")).join("\n")),
+        Some(cause.text.lines().map(|line| format!("    {line}")).join("\n")),
         Some(place(job).into_iter().chain([meaning(cause.domain).into()]).join(" ")),
         fix.map(|fix| format!("This is a known problem. {}", fix.text)).or(advice),
     ];

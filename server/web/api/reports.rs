@@ -36,5 +36,5 @@ async fn get_report(
     caller.require(Permission::Read)?;
     let format = options.format()?.unwrap_or(Format::Json);
     let cluster = clusters::get(&app.db, &cluster).await?;
-    Request::new(&app, &cluster, &week, options.anonymous).await?.download(format).await
+    Request::new(&app, &cluster, &week, options.anonymous)?.download(format).await
 }

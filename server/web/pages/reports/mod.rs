@@ -80,7 +80,7 @@ async fn show(
     Path((_, week)): Path<(String, String)>,
     Query(options): Query<Options>,
 ) -> Result<Response> {
-    let request = Request::new(&app, frame.cluster()?, &week, options.anonymous).await?;
+    let request = Request::new(&app, frame.cluster()?, &week, options.anonymous)?;
     if let Some(format) = options.format()? {
         return request.download(format).await;
     }

@@ -9,7 +9,6 @@ use strum::VariantArray;
 use super::parts::{PAGE_LENGTH, cell};
 use crate::app::App;
 use crate::error::Result;
-use crate::text::secrets;
 use crate::views::list::Paging;
 use crate::views::triage::Reader;
 use crate::views::triage::jobs::{self, Filter, JobSummary, Listing, SORTED_ON_A_PAGE};
@@ -95,11 +94,11 @@ fn csv(jobs: &[JobSummary]) -> Result<Response> {
             cell(job.exit_code),
             cell(failure.map(|failure| failure.domain)),
             cell(failure.map(|failure| &failure.signature_id)),
-            cell(failure.map(|failure| secrets::mask(&failure.title))),
+            cell(failure.map(|failure| &failure.title)),
             cell(failure.map(|failure| failure.origin.iter().join(","))),
             cell(failure.map(|failure| failure.origin_count)),
             cell(failure.and_then(|failure| failure.node_hours).map(|hours| format!("{hours:.2}"))),
-            cell(failure.map(|failure| secrets::mask(&failure.text))),
+            cell(failure.map(|failure| &failure.text)),
         ]
     };
     download::csv("jobs", columns, jobs.iter().map(row))

@@ -11,7 +11,7 @@ use crate::app::App;
 use crate::charts::Sparkline;
 use crate::error::Result;
 use crate::store::triage::signatures::{self as store, Signature};
-use crate::text::{format, secrets};
+use crate::text::format;
 use crate::views::list::{List, Paging};
 use crate::views::triage::Reader;
 use crate::views::triage::signatures::{self, Course, Filter, Listing, Status, Summary};
@@ -71,7 +71,7 @@ fn csv(signatures: Vec<Summary>) -> Result<Response> {
     let row = |signature: Summary| {
         [
             signature.id,
-            secrets::mask(&signature.title).into_owned(),
+            signature.title.clone(),
             signature.domain.to_string(),
             signature.status.to_string(),
             signature.course.job_count.to_string(),
