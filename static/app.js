@@ -1,4 +1,4 @@
-// What every page does: the theme, copy buttons, confirmations and the search key.
+// What every page does: the theme, copy buttons, confirmations, forms' keys and the search key.
 "use strict";
 
 (() => {
@@ -49,6 +49,15 @@
   document.addEventListener("submit", (event) => {
     const question = event.target instanceof HTMLElement && event.target.dataset.confirm;
     if (question && !confirm(question)) event.preventDefault();
+  });
+
+  // Whoever goes back and sends a form again means it, so it must not pass for a double click.
+  window.addEventListener("pageshow", ({ persisted }) => {
+    const [arrival] = performance.getEntriesByType("navigation");
+    const isBack = persisted || (arrival instanceof PerformanceNavigationTiming && arrival.type === "back_forward");
+    if (!isBack) return;
+    const key = crypto.getRandomValues(new Uint32Array(6)).join("-");
+    for (const field of document.querySelectorAll("input[name=once]")) field.setAttribute("value", key);
   });
 
   document.addEventListener("keydown", (event) => {

@@ -4,6 +4,7 @@ pub mod api;
 pub mod auth;
 pub mod body;
 pub mod errors;
+pub mod forms;
 pub mod listen;
 pub mod metrics;
 pub mod pages;

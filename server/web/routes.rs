@@ -4,12 +4,13 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::HeaderValue;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
-use axum::middleware::{from_fn_with_state, map_request, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_request, map_response};
 use axum::routing::get;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
+use super::forms::once;
 use super::{api, auth, errors, metrics, pages};
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -28,14 +29,17 @@ pub fn site(app: App) -> Router {
         .merge(pages::reports::routes())
         .merge(pages::admin::routes())
         .fallback(no_such_route)
+        .layer(from_fn_with_state(app.clone(), once::answer_repeats))
         .layer(map_response(errors::as_problem))
-        .layer(from_fn_with_state(app.clone(), pages::as_page));
+        .layer(from_fn_with_state(app.clone(), pages::as_page))
+        .layer(map_response(once::add_keys));
     let site = Router::new()
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::scrape))
         .nest("/api/v1", api)
         .merge(pages);
     let site = auth::refuse_cross_site_and_record_actions(&app, site)
+        .layer(from_fn(once::outlast_hang_up))
         .layer(DefaultBodyLimit::max(app.limits.max_record_size.as_u64() as usize))
         .layer(RequestBodyTimeoutLayer::new(app.limits.max_stall))
         .layer(CatchPanicLayer::new())

@@ -2,6 +2,7 @@
 
 mod actions;
 mod demo;
+mod forms;
 mod frame;
 mod map;
 mod node;

@@ -7,6 +7,7 @@ pub mod password;
 mod role;
 mod secret;
 pub mod sessions;
+pub mod submissions;
 pub mod tokens;
 pub mod users;
 

@@ -1,20 +1,25 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use rapsheet_ingest::job::ClusterName;
 use serde::Deserialize;
 
 use super::{Admin, filled};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::store::clusters::{self, ClusterSettings};
+use crate::store::clusters::{self, Cluster, ClusterSettings};
+use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
 #[template(path = "admin/clusters.html")]
 struct ClustersPage {
     frame: Frame,
+    new: ClusterForm,
+    /// Why the new cluster was not added.
+    refusal: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -26,22 +31,63 @@ pub(super) struct ClusterForm {
 }
 
 pub(super) async fn show(admin: Admin) -> Result<Response> {
-    render(&ClustersPage { frame: admin.frame })
+    render(&ClustersPage { frame: admin.frame, new: ClusterForm::default(), refusal: None })
 }
 
-pub(super) async fn save(
+pub(super) async fn add(
     State(app): State<App>,
     admin: Admin,
-    Form(form): Form<ClusterForm>,
+    Form(new): Form<ClusterForm>,
 ) -> Result<Response> {
-    let name = form.name.parse::<ClusterName>().map_err(|invalid| Error::BadInput(invalid.to_string()))?;
+    let mut known = admin.frame.clusters.iter().map(|cluster| &cluster.name);
+    if let Some(name) = known.find(|name| name.as_str().eq_ignore_ascii_case(new.name.trim())) {
+        let refusal = Some(format!("There is already a cluster named {name}. Change its settings above."));
+        let page = ClustersPage { frame: admin.frame, new, refusal };
+        return Ok((StatusCode::CONFLICT, render(&page)?).into_response());
+    }
+    save(&app, &admin, &new.name.trim().parse().map_err(Error::bad_input)?, &new).await
+}
+
+pub(super) async fn change(
+    State(app): State<App>,
+    admin: Admin,
+    Path(name): Path<String>,
+    sent: Edit<ClusterForm>,
+) -> Result<Response> {
+    let name = clusters::get(&app.db, &name).await?.name;
+    let subject = Subject {
+        id: format!("cluster {name}"),
+        noun: format!("the settings of {name}"),
+        url: admin.frame.url("/admin/clusters"),
+    };
+    let typed = fields(&sent.form.time_zone, &sent.form.size);
+    let stored = async { Ok(fields_of(&clusters::get(&app.db, name.as_str()).await?)) };
+    sent.save(&app, &admin.frame, subject, typed, stored, save(&app, &admin, &name, &sent.form)).await
+}
+
+fn fields(time_zone: &str, size: &str) -> Vec<Field> {
+    vec![
+        Field::new("time_zone", "Time zone", Control::Line, time_zone),
+        Field::new("size", "Size in nodes", Control::Line, size),
+    ]
+}
+
+fn fields_of(cluster: &Cluster) -> Vec<Field> {
+    fields(cluster.time_zone.name(), &cluster.size.map(|size| size.to_string()).unwrap_or_default())
+}
+
+fn version_of(cluster: &Cluster) -> String {
+    version(&fields_of(cluster))
+}
+
+async fn save(app: &App, admin: &Admin, name: &ClusterName, form: &ClusterForm) -> Result<Response> {
     let time_zone = filled(&form.time_zone).map(str::parse).transpose().map_err(|_| {
         Error::BadInput(format!("{:?} is no time zone; write one such as Europe/Zurich", form.time_zone))
     })?;
     let size = filled(&form.size).map(str::parse).transpose();
     let size = size.map_err(|_| Error::BadInput("the size is a whole number of nodes, or empty".into()))?;
     let settings = ClusterSettings { time_zone, size: Some(size), ..Default::default() };
-    let cluster = clusters::update(&app.db, &name, &settings).await?;
+    let cluster = clusters::update(&app.db, name, &settings).await?;
     let size = size.map_or("unset".into(), |size| size.to_string());
     admin.caller.did(format!("set the cluster {name} to the zone {}, size {size}", cluster.time_zone));
     Ok(admin.frame.redirect(format_args!("/admin/clusters?saved={name}")))

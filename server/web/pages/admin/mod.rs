@@ -24,7 +24,8 @@ pub fn routes() -> Router<App> {
         .route("/admin/users/{name}", post(users::act))
         .route("/admin/tokens", get(tokens::show).post(tokens::create))
         .route("/admin/tokens/{id}/revoke", post(tokens::revoke))
-        .route("/admin/clusters", get(clusters::show).post(clusters::save))
+        .route("/admin/clusters", get(clusters::show).post(clusters::add))
+        .route("/admin/clusters/{name}", post(clusters::change))
         .route("/admin/clusters/{name}/delete", post(clusters::delete))
         .route("/admin/actions", get(actions::show))
 }

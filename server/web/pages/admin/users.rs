@@ -12,6 +12,7 @@ use crate::store::people::Role;
 use crate::store::people::links::{self, Link};
 use crate::store::people::tokens::{self, Token};
 use crate::store::people::users::{self, Change, User, UserName};
+use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
@@ -41,7 +42,7 @@ pub(super) struct NewUser {
     role: Role,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub(super) enum Action {
     Role { role: Role },
@@ -65,16 +66,40 @@ pub(super) async fn act(
     State(app): State<App>,
     admin: Admin,
     Path(name): Path<String>,
-    Form(action): Form<Action>,
+    sent: Edit<Action>,
 ) -> Result<Response> {
-    let (db, name, actor) = (&app.db, name.parse()?, admin.caller.name.as_str());
+    let (name, frame): (UserName, _) = (name.parse()?, admin.frame.clone());
+    let acting = carry_out(&app, admin, name.clone(), sent.form);
+    let Action::Role { role } = sent.form else { return acting.await };
+    let subject = Subject {
+        id: format!("role {name}"),
+        noun: format!("the role of {name}"),
+        url: frame.url("/admin/users"),
+    };
+    let stored = async { Ok(role_fields(users::get(&app.db, &name).await?.role)) };
+    sent.save(&app, &frame, subject, role_fields(role), stored, acting).await
+}
+
+fn role_fields(role: Role) -> Vec<Field> {
+    vec![
+        Field::new("action", "Action", Control::Choice, "role"),
+        Field::new("role", "Role", Control::Choice, &role.to_string()),
+    ]
+}
+
+fn role_version(user: &User) -> String {
+    version(&role_fields(user.role))
+}
+
+async fn carry_out(app: &App, admin: Admin, name: UserName, action: Action) -> Result<Response> {
+    let (db, actor) = (&app.db, admin.caller.name.as_str());
     let update = async |role, disabled| {
         users::update(db, &name, &Change { role, disabled }, actor)
             .await
             .map(|changed| changed.revoked_tokens)
     };
     let revoked = match action {
-        Action::Link => return invite(&app, admin, name).await,
+        Action::Link => return invite(app, admin, name).await,
         Action::SignOut => users::sign_out(db, &name, None, actor).await.map(|()| Vec::new())?,
         Action::Remove => users::delete(db, &name, actor).await?,
         Action::Role { role } => update(Some(role), None).await?,
@@ -83,7 +108,7 @@ pub(super) async fn act(
     };
     match tokens::revocation_notice(&revoked) {
         None => Ok(admin.frame.redirect("/admin/users")),
-        notice => render(&UsersPage { notice, ..page(&app, admin).await? }),
+        notice => render(&UsersPage { notice, ..page(app, admin).await? }),
     }
 }
 

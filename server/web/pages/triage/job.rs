@@ -1,5 +1,4 @@
 use askama::Template;
-use axum::Form;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -8,12 +7,13 @@ use itertools::Itertools;
 use rapsheet_ingest::diagnosis::{Cause, Origin, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::parts::{download_url, job_path, log_path};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::intake::{self, CorrectionRequest};
-use crate::store::corrections::Correction;
+use crate::store::corrections::{self, Correction};
 use crate::text::format;
 use crate::views::findings::{Concern, Standing};
 use crate::views::job::{self, JobView, RunChoice};
@@ -21,6 +21,7 @@ use crate::views::triage::Reader;
 use crate::views::triage::job::{self as triage, JobTriage};
 use crate::views::triage::log::Mark;
 use crate::web::auth::Permission;
+use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::{Frame, render};
 
 const NODES_SHOWN: usize = 20;
@@ -63,19 +64,22 @@ pub async fn correct(
     State(app): State<App>,
     Path((_, job)): Path<(String, String)>,
     Query(choice): Query<RunChoice>,
-    Form(form): Form<CorrectionForm>,
+    sent: Edit<CorrectionForm>,
 ) -> Result<Response> {
     let (staff, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
     let job = job::get(&app, cluster, &job, choice).await?;
-    let correcting =
-        async { intake::correct(&app, cluster, job.run_id, Some(form.request()?), &staff.name).await };
-    match correcting.await {
-        Ok(()) => Ok(frame.redirect(job_path(&job, "") + "#origin")),
+    let (form, run_id) = (&sent.form, job.run_id);
+    let subject = correction_subject(&frame, &job);
+    let correcting = async {
+        intake::correct(&app, cluster, run_id, Some(form.request()?), &staff.name).await?;
+        Ok(frame.redirect(job_path(&job, "") + "#origin"))
+    };
+    match sent.save(&app, &frame, subject, form.fields(), stored_correction(&app, run_id), correcting).await {
         Err(Error::BadInput(reason)) => {
-            let page = Page { form, refusal: Some(reason), ..Page::new(&app, frame, job).await? };
+            let page = Page { form: sent.form, refusal: Some(reason), ..Page::new(&app, frame, job).await? };
             Ok((StatusCode::UNPROCESSABLE_ENTITY, render(&page)?).into_response())
         }
-        Err(error) => Err(error),
+        answer => answer,
     }
 }
 
@@ -84,14 +88,49 @@ pub async fn withdraw_correction(
     State(app): State<App>,
     Path((_, job)): Path<(String, String)>,
     Query(choice): Query<RunChoice>,
+    sent: Edit<IgnoredAny>,
 ) -> Result<Response> {
     let (staff, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
     let job = job::get(&app, cluster, &job, choice).await?;
-    intake::correct(&app, cluster, job.run_id, None, &staff.name).await?;
-    Ok(frame.redirect(job_path(&job, "") + "#origin"))
+    let withdrawing = async {
+        intake::correct(&app, cluster, job.run_id, None, &staff.name).await?;
+        Ok(frame.redirect(job_path(&job, "") + "#origin"))
+    };
+    let subject = correction_subject(&frame, &job);
+    sent.save(&app, &frame, subject, Vec::new(), stored_correction(&app, job.run_id), withdrawing).await
+}
+
+fn correction_subject(frame: &Frame, job: &JobView) -> Subject {
+    Subject {
+        id: format!("correction {}", job.run_id),
+        noun: format!("the correction of job {}", job.job_id),
+        url: frame.url(job_path(job, "") + "#origin"),
+    }
+}
+
+async fn stored_correction(app: &App, run_id: i64) -> Result<Vec<Field>> {
+    Ok(fields_of(corrections::of_runs(&app.db, &[run_id]).await?.first()))
+}
+
+fn fields_of(correction: Option<&Correction>) -> Vec<Field> {
+    correction.map(|correction| CorrectionForm::of(correction).fields()).unwrap_or_default()
 }
 
 impl CorrectionForm {
+    fn fields(&self) -> Vec<Field> {
+        vec![
+            Field::new("origin", "It arose on", Control::Line, &self.origin),
+            Field::new(
+                "no_origin",
+                "It arose on no node in particular",
+                Control::Choice,
+                &self.no_origin.to_string(),
+            ),
+            Field::new("domain", "Domain", Control::Choice, &self.domain),
+            Field::new("note", "How you know", Control::Line, &self.note),
+        ]
+    }
+
     fn of(correction: &Correction) -> Self {
         Self {
             origin: correction.origin.iter().flatten().join(","),
@@ -152,6 +191,10 @@ impl Page {
 
     fn write_fix_url(&self, signature_id: &str) -> String {
         self.frame.signature_url(signature_id) + "&write=fix#fixes"
+    }
+
+    fn correction_version(&self) -> String {
+        version(&fields_of(self.job.correction.as_ref()))
     }
 
     fn correction_url(&self, action: &str) -> String {

@@ -3,21 +3,23 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum_extra::extract::Query;
+use serde::de::IgnoredAny;
 use url::form_urlencoded;
 
 use super::parts::action_url;
 use crate::app::App;
 use crate::charts::{Series, StackedBars};
-use crate::error::Result;
-use crate::store::triage::fixes::Traits;
+use crate::error::{Error, Result};
+use crate::store::triage::fixes::{self, KnownFix, Traits};
 use crate::store::triage::history::Action;
-use crate::store::triage::signatures::Change;
+use crate::store::triage::signatures::{self, Change};
 use crate::views::findings::{Effect, Follows};
 use crate::views::triage::Reader;
 use crate::views::triage::edit::{self, Merge, NewFix, NewNote};
 use crate::views::triage::signature::{self, SignatureDetail, Within};
 use crate::views::triage::signatures::Status;
 use crate::web::auth::Permission;
+use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::{Frame, render};
 
 const SHARES_SHOWN: usize = 6;
@@ -43,10 +45,19 @@ pub async fn change(
     frame: Frame,
     State(app): State<App>,
     Path(id): Path<String>,
-    Form(change): Form<Change>,
+    sent: Edit<Change>,
 ) -> Result<Response> {
-    edit::change(&app, &id, change, staff(&frame)?).await?;
-    back(&frame, &id, "")
+    let by = staff(&frame)?;
+    let subject =
+        Subject { id: format!("title {id}"), noun: "this title".into(), url: frame.signature_url(&id) };
+    let typed = title_fields(sent.form.title.as_deref().unwrap_or_default());
+    let stored = async { Ok(title_fields(&signatures::get(&app.db, &id).await?.signature.title)) };
+    let save = async {
+        let change = Change { title: sent.form.title.clone(), ..sent.form };
+        edit::change(&app, &id, change, by).await?;
+        back(&frame, &id, "")
+    };
+    sent.save(&app, &frame, subject, typed, stored, save).await
 }
 
 pub async fn merge(
@@ -88,19 +99,60 @@ pub async fn replace_fix(
     frame: Frame,
     State(app): State<App>,
     Path((id, fix_id)): Path<(String, i64)>,
-    Form(fix): Form<NewFix>,
+    sent: Edit<NewFix>,
 ) -> Result<Response> {
-    edit::replace_fix(&app, &id, fix_id, &fix, staff(&frame)?).await?;
-    back(&frame, &id, "#fixes")
+    let (by, fix) = (staff(&frame)?, &sent.form);
+    let limits = Traits { name: fix.name.clone(), user: fix.user.clone(), variant: fix.variant.clone() };
+    let save = async {
+        match edit::replace_fix(&app, &id, fix_id, fix, by).await {
+            // Its author was told that it is gone, and wants it back.
+            Err(Error::NotFound(_)) => edit::add_fix(&app, &id, fix, by).await?,
+            replaced => replaced?,
+        };
+        back(&frame, &id, "#fixes")
+    };
+    let (subject, typed) = (fix_subject(&frame, &id, fix_id), fix_fields(&fix.text, &limits));
+    sent.save(&app, &frame, subject, typed, stored_fix(&app, &id, fix_id), save).await
 }
 
 pub async fn remove_fix(
     frame: Frame,
     State(app): State<App>,
     Path((id, fix_id)): Path<(String, i64)>,
+    sent: Edit<IgnoredAny>,
 ) -> Result<Response> {
-    edit::remove_fix(&app, &id, fix_id, staff(&frame)?).await?;
-    back(&frame, &id, "#fixes")
+    let by = staff(&frame)?;
+    let remove = async {
+        edit::remove_fix(&app, &id, fix_id, by).await?;
+        back(&frame, &id, "#fixes")
+    };
+    let subject = fix_subject(&frame, &id, fix_id);
+    sent.save(&app, &frame, subject, Vec::new(), stored_fix(&app, &id, fix_id), remove).await
+}
+
+fn title_fields(title: &str) -> Vec<Field> {
+    vec![Field::new("title", "Title", Control::Line, title)]
+}
+
+fn fix_subject(frame: &Frame, id: &str, fix_id: i64) -> Subject {
+    Subject { id: format!("fix {fix_id}"), noun: "this fix".into(), url: frame.signature_url(id) + "#fixes" }
+}
+
+fn fix_fields(text: &str, limits: &Traits) -> Vec<Field> {
+    let limit = |name, label, value: &Option<String>| {
+        Field::new(name, label, Control::Line, value.as_deref().unwrap_or_default())
+    };
+    vec![
+        Field::new("text", "What fixes it", Control::Prose, text),
+        limit("name", "Only for this code", &limits.name),
+        limit("user", "Only for this user", &limits.user),
+        limit("variant", "Only for this variant", &limits.variant),
+    ]
+}
+
+async fn stored_fix(app: &App, id: &str, fix_id: i64) -> Result<Vec<Field>> {
+    let fix = fixes::of(&app.db, id).await?.into_iter().find(|fix| fix.id == fix_id);
+    Ok(fix.map(|fix| fix_fields(&fix.text, &fix.limits)).unwrap_or_default())
 }
 
 /// The name of the caller, who must be allowed to record.
@@ -113,6 +165,10 @@ fn back(frame: &Frame, id: &str, anchor: &str) -> Result<Response> {
 }
 
 impl Page {
+    fn title_version(&self) -> String {
+        version(&title_fields(&self.detail.summary.title))
+    }
+
     /// One that is back again can be resolved anew.
     fn is_resolved(&self) -> bool {
         self.detail.summary.resolved_at.is_some() && self.detail.summary.status != Status::BackAgain
@@ -148,6 +204,10 @@ impl Page {
         query.extend_pairs(pairs.filter(|(_, value)| !value.is_empty()));
         self.frame.url(format_args!("{path}?{}", query.finish()))
     }
+}
+
+fn fix_version(fix: &KnownFix) -> String {
+    version(&fix_fields(&fix.text, &fix.limits))
 }
 
 fn deed(action: &Action) -> &'static str {
