@@ -19,14 +19,18 @@ mod clock;
 mod dates;
 mod events;
 mod fields;
+mod foreign;
 mod format;
 mod jobcomp;
 mod jobs;
 mod json;
 mod lines;
+mod lsf;
 mod names;
+mod open_runs;
 mod pbs;
 mod sinfo;
+mod slurmctld;
 mod table;
 mod values;
 
@@ -113,12 +117,19 @@ pub enum ReadError {
     /// Its first bytes could not be read.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It holds only blank lines.
+    /// It holds only blank lines, or an empty JSON array.
     #[error("it is empty")]
     Empty,
     /// It is in none of the formats; the text says what would help.
     #[error("{0}")]
     Unknown(&'static str),
+}
+
+impl ReadError {
+    /// Whether the input was recognised as another program's records, which the message names.
+    pub fn names_format(&self) -> bool {
+        matches!(self, Self::Unknown(advice) if foreign::is_refusal(advice))
+    }
 }
 
 type Rows<'a> = Box<dyn Iterator<Item = Result<Row, BadRow>> + 'a>;
@@ -172,6 +183,8 @@ pub fn read<'a>(mut input: impl Read + 'a, options: &Options) -> Result<Reader<'
     let rows: Rows<'a> = match layout {
         Layout::Table(header) => table::rows(Lines::new(input), header, shared),
         Layout::Json(shape) => json::rows(input, shape, shared),
+        Layout::Pbs => open_runs::rows(Lines::new(input), pbs::Log::default(), shared),
+        Layout::Slurmctld => open_runs::rows(Lines::new(input), slurmctld::Log::default(), shared),
         Layout::Lines(_, parse) => Box::new(Lines::new(input).filled().map(move |line| {
             let line = line?;
             parse(&line.text, &shared).map(|parsed| parsed.at(line.number)).map_err(|why| line.bad(why))
@@ -188,6 +201,10 @@ struct Parsed {
 
 impl Parsed {
     const NOTHING: Self = Self { cluster: None, record: Record::Nothing };
+
+    fn job(job: JobRecord) -> Self {
+        Self { cluster: None, record: Record::Job(Box::new(job)) }
+    }
 
     fn at(self, line: u64) -> Row {
         Row { line, cluster: self.cluster, record: self.record, cells: None }

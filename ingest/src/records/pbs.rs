@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use chrono::{NaiveDateTime, TimeDelta};
 use itertools::Itertools;
 use regex::Regex;
 
 use super::fields::{Field, Fields};
+use super::open_runs::{LogReader, OpenRuns, shown_id};
 use super::values::{self, SIGNAL_BASE};
 use super::{Context, Parsed, jobs};
-use crate::job::JobState;
+use crate::job::{JobRecord, JobState};
 use crate::nodes::{Hostlist, NodeName};
 
 /// What PBS adds to the number of the signal that ended a job.
@@ -26,23 +28,70 @@ pub fn matches(line: &str) -> bool {
     START.is_match(line)
 }
 
-pub fn parse(line: &str, context: &Context) -> Result<Parsed, String> {
-    let parts = line.splitn(4, ';').collect_tuple().filter(|_| matches(line));
-    let (_, kind, id, message) = parts.ok_or("this is no accounting record: date time;type;job id;text")?;
-    let attributes = attributes(message);
-    let get = |key: &str| attributes.get(key).copied();
-    // Only the end of a run (E) or its return to the queue (R) has all its facts. An array's own record
-    // repeats those of its tasks.
-    let is_rerun = kind == "R" && get("start").is_some();
-    if !(kind == "E" || is_rerun) || id.contains("[]") {
-        return Ok(Parsed::NOTHING);
+#[derive(Default)]
+pub struct Log {
+    /// How far the records' local times are ahead of UTC, as the last start showed it.
+    utc_offset: Option<TimeDelta>,
+}
+
+impl LogReader for Log {
+    /// Only a start (S), an end (E) and a return to the queue (R) tell of a run.
+    fn read(&mut self, line: &str, runs: &mut OpenRuns, context: &Context) -> Result<Parsed, String> {
+        let parts = line.splitn(4, ';').collect_tuple().filter(|_| matches(line));
+        let (time, kind, id, message) =
+            parts.ok_or("this is no accounting record: date time;type;job id;text")?;
+        // An array's own record repeats those of its tasks.
+        if !["S", "E", "R"].contains(&kind) || id.contains("[]") {
+            return Ok(Parsed::NOTHING);
+        }
+        if message.starts_with('"') {
+            return Err(
+                "a spreadsheet has put the record in quotes: import the file that PBS wrote".to_owned()
+            );
+        }
+        let attributes = attributes(message);
+        let Some(job) = record(kind, id, &attributes, context)? else { return Ok(Parsed::NOTHING) };
+        let written_at = || {
+            NaiveDateTime::parse_from_str(time, "%m/%d/%Y %T%.f").map_err(|_| format!("{time:?} is no time"))
+        };
+        if kind == "S" {
+            let Some(start) = job.started_at else { return Ok(Parsed::NOTHING) };
+            let quarter_hours = (written_at()? - start.naive_utc()).as_seconds_f64() / 900.0;
+            self.utc_offset = Some(TimeDelta::minutes(15 * quarter_hours.round() as i64));
+            return Ok(runs.start(job));
+        }
+        let started = runs.close(shown_id(&job));
+        if kind == "E" || job.started_at.is_some() {
+            return Ok(Parsed::job(job));
+        }
+        // Torque's R has no text: the run is the one that the job's S began.
+        let ended_at = match self.utc_offset {
+            Some(offset) => Some((written_at()? - offset).and_utc()),
+            None => context.clock.parse(&written_at()?.to_string())?.first().copied(),
+        };
+        let run = started.unwrap_or(job);
+        Ok(Parsed::job(JobRecord {
+            state: Some(JobState::Requeued),
+            ended_at: ended_at.max(run.started_at),
+            ..run
+        }))
     }
+}
+
+fn record(
+    kind: &str,
+    id: &str,
+    attributes: &Attributes,
+    context: &Context,
+) -> Result<Option<JobRecord>, String> {
+    let get = |key: &str| attributes.get(key).copied();
     let exit = get("Exit_status").map(values::whole::<i32>).transpose();
     let exit = exit.map_err(|error| format!("Exit_status: {error}"))?;
-    let state = match exit {
-        Some(exit) => state(exit, is_rerun, &attributes),
-        None if is_rerun => JobState::Requeued,
-        None => return Err("the record has no Exit_status: is the line cut short?".to_owned()),
+    let state = match (kind, exit) {
+        ("S", _) => JobState::Running,
+        (_, Some(exit)) => state(exit, kind == "R", attributes),
+        ("R", None) => JobState::Requeued,
+        (_, None) => return Err("the record has no Exit_status: is the line cut short?".to_owned()),
     };
 
     let mut fields = Fields::default();
@@ -61,7 +110,7 @@ pub fn parse(line: &str, context: &Context) -> Result<Parsed, String> {
         let code = if exit > PBS_SIGNAL_BASE { exit - PBS_SIGNAL_BASE + SIGNAL_BASE } else { exit };
         fields.set(Field::ExitCode, code.to_string());
     }
-    jobs::parse(&fields, context)
+    jobs::record(&fields, context)
 }
 
 fn attributes(message: &str) -> Attributes<'_> {

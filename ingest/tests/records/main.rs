@@ -3,7 +3,9 @@
 mod events;
 mod jobs;
 mod json;
+mod lsf;
 mod pbs;
+mod slurmctld;
 mod tables;
 mod times;
 
@@ -11,7 +13,7 @@ use proptest::prelude::*;
 use rapsheet_ingest::records::{Format, Options, Record, read};
 use serde_json::{Value, json};
 
-const SAMPLES: [(&str, Format); 11] = [
+const SAMPLES: [(&str, Format); 13] = [
     (include_str!("samples/sacct.txt"), Format::JobTable),
     (include_str!("samples/jobs.csv"), Format::JobTable),
     (include_str!("samples/sacct-22.05.json"), Format::SacctJson),
@@ -23,6 +25,8 @@ const SAMPLES: [(&str, Format); 11] = [
     (include_str!("samples/events.csv"), Format::EventTable),
     (include_str!("samples/sinfo.txt"), Format::Sinfo),
     (include_str!("samples/nodes.csv"), Format::NodeTable),
+    (include_str!("samples/lsb.acct"), Format::Lsf),
+    (include_str!("samples/slurmctld.txt"), Format::Slurmctld),
 ];
 
 fn options() -> Options {
@@ -90,6 +94,7 @@ fn line_endings_change_nothing() {
 fn what_is_in_no_format_gets_advice() {
     for (text, advice) in [
         (" \n\n", "empty"),
+        ("[\n]\n", "empty"),
         ("7|FAILED|1:0\n8|FAILED|1:0\n", "--noheader"),
         ("NodeList|Start|State|ExitCode\ng01|2024-03-14T10:00:00|FAILED|1:0\n", "job_id"),
         ("PK\x03\x04\x14\0", "save it as CSV"),
@@ -101,6 +106,40 @@ fn what_is_in_no_format_gets_advice() {
         let error = read(text.as_bytes(), &options()).err().unwrap().to_string();
         assert!(error.contains(advice), "{text}: {error}");
     }
+}
+
+#[test]
+fn other_programs_records_are_refused_by_name() {
+    let grid_engine = format!(
+        "# Version: 8.1.9\nall.q:g01:staff:u1:relax:7:sge:0:1710406800:1710406805:1710412207{}\n",
+        ":0".repeat(34)
+    );
+    for (text, name) in [
+        (grid_engine.as_str(), "Grid Engine"),
+        ("=========\nqname        all.q\nhostname     g01\n", "Grid Engine"),
+        ("{\"job_number\":7,\"task_number\":0,\"qname\":\"all.q\"}\n", "Grid Engine"),
+        ("Owner = \"u1\"\nClusterId = 7\n*** Offset = 0 ClusterId = 7 ProcId = 0\n", "HTCondor"),
+        (" ID     OWNER   SUBMITTED   RUN_TIME     ST COMPLETED   CMD\n", "HTCondor"),
+        ("000 (007.000.000) 2024-03-14 10:00:05 Job submitted from host: <10.1.0.1:9618>\n...\n", "HTCondor"),
+        (
+            "; Version: 2.2\n; MaxJobs: 1\n1 0 5 90 8 -1 -1 8 600 -1 1 3 1 -1 1 -1 -1 -1\n",
+            "Standard Workload Format",
+        ),
+        ("\"JOB_NEW\" \"10.1\" 1710406800 7 3001\n", "lsb.events"),
+        ("Job <7>, User <u1>, Project <default>, Status <DONE>\n", "lsb.acct"),
+        ("03/14/2024 10:00:05,S,7.head,user=u1\n", "spreadsheet"),
+        ("JobId=7 JobName=relax\n   UserId=u1(3001)\n", "scontrol"),
+        ("Job Id: 7.head\n    Job_Name = relax\n", "qstat"),
+        ("03/14/2024 10:00:05;0008;Server@head;Job;7.head;Job Run\n", "server_priv/accounting"),
+        ("[2024-03-14T10:00:05.120] Launching batch job 7 for UID 3001\n", "slurmd"),
+        ("slurmctld: Killing JobId=7 on failed node g01\n", "LogTimeFormat"),
+        ("<?xml version=\"1.0\"?>\n<Workbook>\n", "XML"),
+    ] {
+        let error = read(text.as_bytes(), &options()).err().unwrap();
+        assert!(error.names_format() && error.to_string().contains(name), "{text}: {error}");
+    }
+    let job_log = "[2024-03-14T10:00:05.120] epoch 1 done\n";
+    assert!(!read(job_log.as_bytes(), &options()).err().unwrap().names_format());
 }
 
 #[test]

@@ -117,3 +117,20 @@ fn a_table_of_names_may_head_its_node_otherwise() {
     );
     check("Hostname,Node\ngpu-a,g01\n", json!([{"node": "g01", "aliases": ["gpu-a"]}]));
 }
+
+#[test]
+fn a_row_of_totals_is_refused_whatever_it_sums() {
+    for (table, totals) in [
+        ("job_id,state,nodes\n7,FAILED,2", "Total,,2"),
+        ("job_id,exit_code\n7,1", "TOTAL,1"),
+        ("job_id,state,start,end\n7,FAILED,1710406805,1710412207", "Gesamt,,1710406805,1710412207"),
+        ("user,job_id,state,nodes\nu1,7,FAILED,2", "Grand Total,7,,2"),
+        ("node,rack\ng01,4", "Total,4"),
+    ] {
+        check(&format!("{table}\n{totals}\n"), json!([{}, {"bad": "totals"}]));
+    }
+    check(
+        "job_id,name,state\n7,total,FAILED\nwarmup,,FAILED\n",
+        json!([{"name": "total"}, {"job_id": "warmup"}]),
+    );
+}

@@ -4,6 +4,7 @@ mod align;
 mod cells;
 mod header;
 mod split;
+mod totals;
 
 use std::io::BufRead;
 use std::rc::Rc;
@@ -54,6 +55,7 @@ impl<I> Table<I> {
         let held = self.held.as_mut().filter(|_| self.follows_held).map(|row| &mut row.record);
         let parsed = match cells.header.subject {
             Subject::Jobs => {
+                totals::refuse_label(&fields, &[Field::JobId, Field::RawJobId])?;
                 mend_float_ids(&mut fields);
                 let (id, _) = jobs::ids(&fields)?;
                 if let Some(Record::Job(job)) = held
@@ -62,17 +64,21 @@ impl<I> Table<I> {
                     jobs::add_step(job, jobs::step(step, &fields)?);
                     return Ok(None);
                 }
-                refuse_totals(&fields, &cells.header)?;
+                totals::refuse_sums(&fields, &cells.header, &id, self.held.as_ref())?;
                 jobs::parse(&fields, &self.context)?
             }
             Subject::Events => {
+                totals::refuse_label(&fields, &[Field::Nodes])?;
                 let parsed = events::parse(&fields, &self.context)?;
                 if let Some(Record::Events(earlier)) = held {
                     events::join_outages(earlier, &fields, &self.context)?;
                 }
                 parsed
             }
-            Subject::Nodes => names::parse(&fields, cells.aliases())?,
+            Subject::Nodes => {
+                totals::refuse_label(&fields, &[Field::Nodes])?;
+                names::parse(&fields, cells.aliases())?
+            }
         };
         drop(fields);
         let row = parsed.at(cells.line);
@@ -104,14 +110,4 @@ fn mend_float_ids(fields: &mut Fields) {
             fields.set(field, whole);
         }
     }
-}
-
-/// The word "Total", or the sum of the ids, would pass for an id.
-fn refuse_totals(fields: &Fields, header: &Header) -> Result<(), String> {
-    use Field::*;
-    let facts = [State, StartedAt, EndedAt, Nodes, User, Name];
-    if facts.iter().any(|&fact| fields.has(fact)) || !header.has_any(&facts) {
-        return Ok(());
-    }
-    Err("the row says nothing of a job: is it one of totals?".to_owned())
 }
