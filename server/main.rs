@@ -12,9 +12,11 @@ mod error;
 mod import;
 mod intake;
 mod limits;
+mod output;
 mod report;
 mod store;
 mod text;
+mod unpack;
 mod views;
 mod web;
 
@@ -32,7 +34,7 @@ fn main() -> ExitCode {
     match cli::run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("rapsheet: {error:#}");
+            output::note(format_args!("rapsheet: {error:#}"));
             ExitCode::FAILURE
         }
     }

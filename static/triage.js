@@ -3,8 +3,7 @@
 
 (() => {
   const MATCHES_WANTED = 100;
-  /** @type {Record<string, string>} */
-  const ENCODINGS = { gz: "gzip", zst: "zstd" };
+  const TELLING_BYTES = 512;
 
   /** A file too large for a form, which is sent again when its job is saved. @type {File | undefined} */
   let heldFile;
@@ -64,14 +63,17 @@
     progress?.replaceChildren(message);
   }
 
-  /** @param {File} file */
-  function encodingOf(file) {
-    return ENCODINGS[file.name.split(".").pop() ?? ""];
+  /**
+   * Archives and documents start with control codes. The server unpacks them, or says what they are.
+   * @param {File} file
+   */
+  async function isPacked(file) {
+    return [...(await readText(file.slice(0, TELLING_BYTES)))].some((char) => char < "\u0007");
   }
 
   /**
    * Unlike `File.text`, this honours a byte order mark.
-   * @param {File} file
+   * @param {Blob} file
    * @returns {Promise<string>}
    */
   function readText(file) {
@@ -89,8 +91,7 @@
    */
   async function sendFile(file, url) {
     tell(`Sending ${file.name}…`);
-    const headers = { "Content-Encoding": encodingOf(file) ?? "identity" };
-    const response = await fetch(url, { method: "POST", body: file, headers });
+    const response = await fetch(url, { method: "POST", body: file });
     if (response.redirected) return location.assign(response.url);
     const content = (await parsePage(response)).getElementById("content");
     if (!content?.querySelector("#review")) return tell(content?.textContent ?? response.statusText);
@@ -106,10 +107,11 @@
     if (!form || !first) return;
     // In a form, one byte may take six.
     const room = Number(form.dataset.maxSize) / 6;
-    if (files.some(encodingOf) || files.reduce((size, file) => size + file.size, 0) > room) {
+    const packed = (await Promise.all(files.map(isPacked))).includes(true);
+    if (packed || files.reduce((size, file) => size + file.size, 0) > room) {
       if (files.length > 1) return tell("Large or compressed logs go one at a time.");
       const url = new URL(form.dataset.fileAction ?? "", location.href);
-      url.searchParams.set("file", encodingOf(first) ? first.name.replace(/\.\w+$/, "") : first.name);
+      url.searchParams.set("file", first.name.replace(/\.(gz|zst)$/, ""));
       return sendFile(first, url);
     }
     const carrier = Object.assign(document.createElement("form"), { method: "post", action: form.action });

@@ -9,6 +9,8 @@ mod fleet;
 mod import;
 mod intake;
 mod operations;
+mod packed;
+mod pipes;
 mod report;
 mod support;
 mod triage;

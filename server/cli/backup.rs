@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use sqlx::PgPool;
 
+use crate::output;
 use crate::store::backup;
 use crate::store::database::{CommandArgs, Purpose};
 
@@ -45,6 +46,6 @@ async fn write_file(db: &PgPool, path: &Path) -> Result<()> {
     unfinished.as_file().sync_all()?;
     let size = unfinished.persist(path)?.metadata()?.len();
     File::open(directory)?.sync_all()?;
-    eprintln!("Wrote {} to {}.", ByteSize(size), path.display());
+    output::note(format_args!("Wrote {} to {}.", ByteSize(size), path.display()));
     Ok(())
 }

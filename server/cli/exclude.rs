@@ -4,6 +4,7 @@ use std::time::Duration;
 use rapsheet_ingest::job::ClusterName;
 
 use crate::client::ClientArgs;
+use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +25,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // Read whole first: half a hostlist would exclude the wrong nodes.
     let hostlist = io::read_to_string(args.client.client()?.get(&path, &[("max_age", &max_age)])?)?;
     if !hostlist.is_empty() {
-        writeln!(io::stdout(), "{hostlist}")?;
+        writeln!(stdout(), "{hostlist}")?;
     }
     Ok(())
 }

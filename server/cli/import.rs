@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -9,6 +10,7 @@ use strum::VariantNames;
 
 use crate::client::ClientArgs;
 use crate::import::{self, Zone};
+use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +22,8 @@ pub struct Args {
     #[arg(long, env = "RAPSHEET_CLUSTER", value_name = "NAME")]
     cluster: ClusterName,
 
-    /// The zone of times that carry none, such as Europe/Zurich [default: the cluster's]
+    /// The zone of times that carry none, such as Europe/Zurich [default: the cluster's, or until
+    /// that is set this machine's]
     #[arg(long, env = "RAPSHEET_TIME_ZONE", value_name = "ZONE", value_parser = parse_zone)]
     time_zone: Option<Tz>,
 
@@ -44,7 +47,7 @@ pub fn run(args: Args) -> Result<()> {
     options.date_order = args.date_order;
 
     let (summary, outcome) = import::run(&client, &options, &args.paths)?;
-    println!("{summary}{zone}");
+    writeln!(stdout(), "{summary}{zone}")?;
     outcome?;
     ensure!(summary.is_complete(), "not everything went in: mend what is listed above, and import again");
     Ok(())

@@ -1,9 +1,10 @@
-use std::io::{Write, stdout};
+use std::io::Write;
 
 use anyhow::Result;
 use sqlx::PgPool;
 use url::Url;
 
+use crate::output::{note, stdout};
 use crate::store::database::{CommandArgs, Purpose};
 use crate::store::people::links::{self, FIRST_ADMIN};
 use crate::store::people::users::{self, UserName};
@@ -40,6 +41,9 @@ pub(super) async fn print_link(db: &PgPool, user: &UserName, address: AddressArg
     } else {
         links::create(db, user, &public_url, &CommandArgs::actor(), None).await?
     };
-    eprintln!("This link signs {user} in once, until {}:", link.expires_at.format("%Y-%m-%d %H:%M UTC"));
+    note(format_args!(
+        "This link signs {user} in once, until {}:",
+        link.expires_at.format("%Y-%m-%d %H:%M UTC")
+    ));
     Ok(writeln!(stdout(), "{}", link.url)?)
 }

@@ -20,6 +20,8 @@ impl LogArgs {
     pub fn start(&self) -> Result<()> {
         let filter = EnvFilter::try_new(&self.log_level).context("--log-level is no filter")?;
         let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(stderr);
+        // It would report a closed standard error with `eprintln!`, and so panic.
+        let logger = logger.log_internal_errors(false);
         if self.log_json {
             logger.json().flatten_event(true).init();
         } else {

@@ -1,10 +1,12 @@
 use std::fs;
-use std::io::{Write, stdout};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
+
+use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use anyhow::Result;
 use rapsheet_ingest::diagnosis::{Diagnosis, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
@@ -5,6 +7,7 @@ use rapsheet_ingest::nodes::Hostlist;
 use super::RuleArgs;
 use crate::app::{App, Settings};
 use crate::intake::reanalyze::{self, Change};
+use crate::output::stdout;
 use crate::store::clusters;
 use crate::store::database::{Database, DatabaseArgs};
 
@@ -40,17 +43,23 @@ async fn rebuild(app: &App, args: &Args) -> Result<()> {
         None => clusters::all(&app.db).await?,
     };
     let print = |Change { cluster, job_id, run_id, before, after }: Change| {
-        println!("{cluster} job {job_id} (run {run_id})\n  was: {}\n  now: {}", gist(before), gist(after));
+        let (was, now) = (gist(before), gist(after));
+        // If this cannot be written, nor can the summary, which reports it.
+        let _ = writeln!(stdout(), "{cluster} job {job_id} (run {run_id})\n  was: {was}\n  now: {now}");
     };
     let summary = reanalyze::run(app, clusters, args.dry_run, print).await?;
     let (runs, changed) = (summary.runs, summary.changed);
     if args.dry_run {
-        println!("Runs read: {runs}. Diagnoses that would change: {changed}. Nothing was written.");
+        writeln!(
+            stdout(),
+            "Runs read: {runs}. Diagnoses that would change: {changed}. Nothing was written."
+        )?;
     } else {
-        println!(
+        writeln!(
+            stdout(),
             "Runs read: {runs}. Diagnoses changed: {changed}. Signatures superseded: {}.",
             summary.superseded
-        );
+        )?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::output;
 use crate::store::backup::{self, Reader};
 use crate::store::database::{CommandArgs, Purpose};
 
@@ -25,7 +26,10 @@ pub fn run(args: Args) -> Result<()> {
     let (manifest, archive) = opened.with_context(failed)?;
     args.database.run(Purpose::Restore, async |db| {
         let rows = backup::restore(db, &manifest, archive).await.with_context(failed)?;
-        eprintln!("Restored {rows} rows, as they were at {}.", manifest.made_at.format("%Y-%m-%d %H:%M UTC"));
+        output::note(format_args!(
+            "Restored {rows} rows, as they were at {}.",
+            manifest.made_at.format("%Y-%m-%d %H:%M UTC")
+        ));
         Ok(())
     })
 }

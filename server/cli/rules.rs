@@ -7,6 +7,7 @@ use itertools::Itertools;
 use rapsheet_ingest::Catalogue;
 
 use super::RuleArgs;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,26 +26,19 @@ enum Command {
 pub fn run(args: Args) -> Result<()> {
     match args.command {
         Command::Check(rules) => check(&rules.catalogue()?),
-        Command::List(rules) => unless_closed(list(&rules.catalogue()?)),
+        Command::List(rules) => Ok(list(&rules.catalogue()?)?),
     }
-}
-
-/// A reader such as `head` may leave early, which is no failure.
-pub fn unless_closed(written: io::Result<()>) -> Result<()> {
-    Ok(written
-        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
 }
 
 fn check(catalogue: &Catalogue) -> Result<()> {
     let mistakes = catalogue.check();
-    mistakes.iter().for_each(|mistake| eprintln!("{mistake}"));
+    mistakes.iter().for_each(output::note);
     ensure!(mistakes.is_empty(), "mistakes in the rules: {}", mistakes.len());
-    println!("{} rules, and every example holds", catalogue.rules().len());
-    Ok(())
+    Ok(writeln!(output::stdout(), "{} rules, and every example holds", catalogue.rules().len())?)
 }
 
 fn list(catalogue: &Catalogue) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+    let mut out = output::stdout();
     catalogue.rules().iter().sorted_by_key(|rule| (&rule.file, rule.line)).try_for_each(|rule| {
         let domain = rule.domain.map_or("", Into::into);
         writeln!(out, "{}\t{}\t{domain}\t{}\t{}:{}", rule.id, rule.kind, rule.title, rule.file, rule.line)

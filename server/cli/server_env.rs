@@ -43,7 +43,10 @@ pub fn adopt(arguments: &[OsString]) -> Result<()> {
             return Ok(());
         }
         (Err(_), Some(own)) if is_default => {
-            eprintln!("Using your own database in {}; the service's needs sudo.", own.display());
+            crate::output::note(format_args!(
+                "Using your own database in {}; the service's needs sudo.",
+                own.display()
+            ));
             return Ok(());
         }
         (Err(error), _) => bail!(

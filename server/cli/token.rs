@@ -1,4 +1,4 @@
-use std::io::{Write, stdout};
+use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rapsheet_ingest::job::ClusterName;
 use sqlx::PgPool;
 
+use crate::output::{note, stdout};
 use crate::store::database::{CommandArgs, Purpose};
 use crate::store::people::Role;
 use crate::store::people::tokens::{self, NewToken};
@@ -57,14 +58,18 @@ pub fn run(args: Args) -> Result<()> {
         Action::Create { name, role, cluster, user, expires_in } => {
             let new = NewToken { name, role, cluster, user, expires_at: expires_in };
             let (token, secret) = tokens::create(db, &new, &CommandArgs::actor(), None).await?;
-            eprintln!("Created the {role} token {} ({}). It cannot be shown again.", token.id, token.name);
-            Ok(writeln!(stdout(), "{}", secret.reveal())?)
+            note(format_args!(
+                "Created the {role} token {} ({}). It cannot be shown again.",
+                token.id, token.name
+            ));
+            // A secret that nobody received is a failure.
+            Ok(writeln!(std::io::stdout(), "{}", secret.reveal())?)
         }
         Action::List { json } => list(db, json).await,
         Action::Revoke { token } => {
             let id = resolve(db, &token).await?;
             tokens::revoke(db, id, &CommandArgs::actor()).await?;
-            eprintln!("Revoked the token {id}.");
+            note(format_args!("Revoked the token {id}."));
             Ok(())
         }
     })

@@ -1,9 +1,9 @@
 //! `rapsheet upload`: sends one job's facts and files, by hand or from the job itself.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use chrono::{DateTime, SubsecRound, Utc};
 use rapsheet_ingest::job::{ClusterName, JobId, JobRecord, JobState};
@@ -12,6 +12,7 @@ use rapsheet_ingest::nodes::Hostlist;
 use super::RuleArgs;
 use crate::client::ClientArgs;
 use crate::collect::{DEFAULT_CUT_SIZE, Packer, Variables, own_job, send_log, state_of};
+use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -100,7 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let Some(rejected) = client.post_jobs([&record])?.errors.first() {
         bail!("the server refused the job's facts: {rejected}");
     }
-    let mut out = io::stdout();
+    let mut out = stdout();
     for (log, file) in packed.logs {
         send_log(&client, &catalogue, &record, &log, file)
             .with_context(|| format!("cannot send {}", log.name))?;
@@ -110,7 +111,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         writeln!(out, "sent no log: {reason}")?;
     }
     let page = client.page(&["clusters", record.cluster.as_str(), "jobs", record.job_id.job()]);
-    Ok(writeln!(out, "{page}")?)
+    writeln!(out, "{page}")?;
+    ensure!(packed.refusals.is_empty(), "{}", packed.refusals.join("; "));
+    Ok(())
 }
 
 impl FactArgs {

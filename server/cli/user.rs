@@ -1,4 +1,4 @@
-use std::io::{IsTerminal, Write, stdin, stdout};
+use std::io::{IsTerminal, Write, stdin};
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
@@ -6,6 +6,7 @@ use sqlx::PgPool;
 
 use super::link::{AddressArgs, print_link};
 use super::token::print_table;
+use crate::output::{note, stdout};
 use crate::store::database::{CommandArgs, Purpose};
 use crate::store::people::tokens::{self, Token};
 use crate::store::people::users::{self, Change, UserName};
@@ -88,7 +89,7 @@ async fn act(db: &PgPool, action: Action) -> Result<()> {
 
 fn tell_of(revoked: &[Token]) {
     if let Some(notice) = tokens::revocation_notice(revoked) {
-        eprintln!("{notice}");
+        note(notice);
     }
 }
 

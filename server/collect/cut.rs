@@ -100,10 +100,13 @@ pub fn write<R: Read>(
     out: &mut impl Write,
 ) -> io::Result<()> {
     for (index, part) in parts.iter().enumerate() {
-        io::copy(&mut read(part.clone()), out)?;
+        // Never reads backwards, which in a compressed log means starting again.
+        let last_at = part.end.saturating_sub(1).max(part.start);
+        io::copy(&mut read(part.start..last_at), out)?;
+        let mut last = Vec::new();
+        read(last_at..part.end).read_to_end(&mut last)?;
+        out.write_all(&last)?;
         if let Some(next) = parts.get(index + 1) {
-            let mut last = Vec::new();
-            read(part.end.saturating_sub(1)..part.end).read_to_end(&mut last)?;
             let line_break = if last == b"\n" { "" } else { "\n" };
             writeln!(out, "{line_break}[rapsheet left out {} bytes here]", next.start - part.end)?;
         }

@@ -1,5 +1,6 @@
 //! An open log: scanning it, and packing it for the server.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
@@ -13,6 +14,7 @@ use rapsheet_ingest::nodes::Aliases;
 use rapsheet_ingest::{Catalogue, Evidence, Scanner, diagnose};
 
 use super::cut::{self, KeyLines};
+use crate::unpack::{is_packed, unpack};
 
 /// Of a longer log, only the two ends are read at all.
 const MOST_SCANNED: u64 = 8 << 30;
@@ -20,10 +22,57 @@ const READ_BUFFER: usize = 1 << 20;
 const LONGEST_NAME: usize = 200;
 
 /// A regular file, as long as it was when opened: one that still grows cannot keep a reader busy.
+/// A compressed one stands for its text.
 pub struct LogFile<'a> {
     file: File,
     length: u64,
     on_progress: &'a dyn Fn(),
+    unpacker: Option<RefCell<Unpacker>>,
+}
+
+/// Reads a compressed file's text at any place, without a copy that could fill the disk.
+struct Unpacker {
+    text: Box<dyn Read>,
+    position: u64,
+}
+
+impl Unpacker {
+    fn new(file: &File) -> io::Result<Self> {
+        Ok(Self { text: unpack(FromStart { file: file.try_clone()?, position: 0 })?, position: 0 })
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.text.read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+
+    /// Stops early at the end of the text.
+    fn skip_to(&mut self, position: u64, on_progress: &dyn Fn()) -> io::Result<()> {
+        while self.position < position {
+            let mut step = self.text.by_ref().take((position - self.position).min(READ_BUFFER as u64));
+            match io::copy(&mut step, &mut io::sink())? {
+                0 => break,
+                count => self.position += count,
+            }
+            on_progress();
+        }
+        Ok(())
+    }
+}
+
+/// Reads a file whatever its offset, which all its clones share.
+struct FromStart {
+    file: File,
+    position: u64,
+}
+
+impl Read for FromStart {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.position)?;
+        self.position += count as u64;
+        Ok(count)
+    }
 }
 
 impl<'a> LogFile<'a> {
@@ -33,7 +82,15 @@ impl<'a> LogFile<'a> {
 
     /// `on_progress` is called after each read that the file system answers.
     pub fn watched(file: File, on_progress: &'a dyn Fn()) -> io::Result<Self> {
-        Ok(Self { length: file.metadata()?.len(), file, on_progress })
+        if !is_packed(FromStart { file: file.try_clone()?, position: 0 })? {
+            return Ok(Self { length: file.metadata()?.len(), file, on_progress, unpacker: None });
+        }
+        let mut unpacker = Unpacker::new(&file)?;
+        unpacker.skip_to(MOST_SCANNED + 1, on_progress)?;
+        if unpacker.position > MOST_SCANNED {
+            return Err(io::Error::other(format!("it unpacks to more than {} GiB", MOST_SCANNED >> 30)));
+        }
+        Ok(Self { length: unpacker.position, file, on_progress, unpacker: Some(unpacker.into()) })
     }
 
     /// Copies a stream into an unlinked temporary file, since cutting reads a log more than once.
@@ -92,6 +149,16 @@ impl<'a> LogFile<'a> {
         BufReader::with_capacity(READ_BUFFER, self.part(0..gap.start).chain(self.part(gap.end..self.length)))
     }
 
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        let Some(unpacker) = &self.unpacker else { return self.file.read_at(buffer, position) };
+        let mut unpacker = unpacker.borrow_mut();
+        if position < unpacker.position {
+            *unpacker = Unpacker::new(&self.file)?;
+        }
+        unpacker.skip_to(position, self.on_progress)?;
+        unpacker.read(buffer)
+    }
+
     fn part(&self, range: Range<u64>) -> impl Read {
         ReadAt { log: self, position: range.start }.take(range.end - range.start)
     }
@@ -104,7 +171,7 @@ struct ReadAt<'a> {
 
 impl Read for ReadAt<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.log.file.read_at(buffer, self.position)?;
+        let count = self.log.read_at(buffer, self.position)?;
         self.position += count as u64;
         (self.log.on_progress)();
         Ok(count)

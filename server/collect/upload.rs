@@ -18,6 +18,7 @@ use super::parcel::{Parcel, ParcelLog};
 use super::reader::{self, Request, Taken};
 use super::slurm::{self, Symbols};
 use super::variables::Variables;
+use crate::unpack::Refusal;
 
 /// Short, since a scheduler's hook has little time.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,6 +57,8 @@ pub fn own_job(
 pub struct Packed {
     pub logs: Vec<(ParcelLog, File)>,
     pub no_log_reason: Option<String>,
+    /// Why files that a person named are left out.
+    pub refusals: Vec<String>,
 }
 
 pub struct Packer<'a> {
@@ -72,10 +75,20 @@ struct Opened<'a> {
 }
 
 impl Packer<'_> {
-    /// Files that a person named: one that cannot be read is an error.
+    /// Files that a person named: one that cannot be opened is an error, and one in a format that is
+    /// not read is left out.
     pub fn pack_named(&self, paths: &[PathBuf]) -> anyhow::Result<Packed> {
-        let opened = paths.iter().map(|path| open(path)).collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(Packed { logs: self.pack(&opened)?, no_log_reason: None })
+        let (mut opened, mut refusals) = (Vec::new(), Vec::new());
+        for path in paths {
+            match open(path) {
+                Err(error) if error.downcast_ref().and_then(Refusal::within).is_some() => {
+                    refusals.push(format!("{error:#}"));
+                }
+                file => opened.push(file?),
+            }
+        }
+        let no_log_reason = opened.is_empty().then(|| refusals.join("; "));
+        Ok(Packed { logs: self.pack(&opened)?, no_log_reason, refusals })
     }
 
     /// Files that a scheduler named: the facts go without those that cannot be read.
@@ -88,7 +101,7 @@ impl Packer<'_> {
             }
         }
         let no_log_reason = (opened.is_empty() && !problems.is_empty()).then(|| problems.join("; "));
-        Ok(Packed { logs: self.pack(&opened)?, no_log_reason })
+        Ok(Packed { logs: self.pack(&opened)?, no_log_reason, refusals: Vec::new() })
     }
 
     /// Files that the job's owner chose, read with no more than the owner's rights.
@@ -118,7 +131,7 @@ impl Packer<'_> {
         let no_log_reason = taken.no_log_reason();
         let with_file = |(index, log)| Ok((log, File::open(Parcel::log_path(folder.path(), index))?));
         let logs = taken.logs.into_iter().enumerate().map(with_file).collect::<io::Result<_>>()?;
-        Ok(Packed { logs, no_log_reason })
+        Ok(Packed { logs, no_log_reason, refusals: Vec::new() })
     }
 
     fn pack(&self, opened: &[Opened<'_>]) -> anyhow::Result<Vec<(ParcelLog, File)>> {

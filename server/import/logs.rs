@@ -7,10 +7,11 @@ use itertools::Itertools;
 
 use super::job_ids::{Candidate, Trust, candidates};
 use super::lanes::{self, Lane};
-use super::source::{Source, peek};
+use super::source::Source;
 use super::summary::Count;
 use super::{Import, matching};
 use crate::client::{ClientError, CompressedLog};
+use crate::unpack::{Refusal, peek};
 
 const LOG_EXTENSIONS: &str = "out err log stdout stderr";
 /// A job's folder also holds its script, inputs and results. A script that prints "error" is no failure.
@@ -41,6 +42,11 @@ pub fn is_plainly_log(source: &Source) -> bool {
 pub fn is_in_folder_of_job(source: &Source) -> bool {
     let mut found = candidates(&source.names()).into_iter();
     found.any(|found| found.trust != Trust::Doubtful && (1..source.depth).contains(&found.level))
+}
+
+/// Whether its name or its folder's may be a job's id.
+pub fn may_be_of_job(source: &Source) -> bool {
+    best_trust(source).is_some_and(|trust| trust != Trust::Doubtful) || has_extension(source, LOG_EXTENSIONS)
 }
 
 /// Whether a file with no records in it is to be tried as a log, instead of being an error.
@@ -89,8 +95,12 @@ enum Unsent {
 }
 
 fn send_one(import: &Import, source: &Source, found: &[Candidate]) -> Result<(), Unsent> {
-    let (head, log) = peek(source.open(&ProgressBar::hidden())?, TELLING_BYTES)?;
     let is_named_as_log = is_plainly_log(source) || has_extension(source, LOG_EXTENSIONS);
+    let log = match source.open(&ProgressBar::hidden()) {
+        Err(error) if Refusal::within(&error).is_some() && !is_named_as_log => return Err(Unsent::NoLog),
+        log => log?,
+    };
+    let (head, log) = peek(log, TELLING_BYTES)?;
     let is_other = head.contains(&0) || head.starts_with(b"#!");
     if head.is_empty() || is_other && !is_named_as_log {
         return Err(Unsent::NoLog);

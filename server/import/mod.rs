@@ -21,7 +21,6 @@ use rapsheet_ingest::records::Options;
 
 use self::progress::Progress;
 use self::records::Attempt;
-pub use self::source::decompressed;
 use self::summary::Summary;
 pub use self::zone::Zone;
 use crate::client::{Client, ClientError};

@@ -1,7 +1,7 @@
 //! Shows how far an import is, and each problem as it is met.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -12,6 +12,7 @@ use rapsheet_ingest::records::Format;
 
 use super::source::Source;
 use super::summary::{Count, Summary};
+use crate::output;
 
 /// More would scroll the first, which mostly explains the rest, off a terminal.
 const MOST_LINES_ON_TERMINAL: u64 = 50;
@@ -67,8 +68,7 @@ impl Progress {
         } else {
             return;
         };
-        // A closed pipe, as after `| head`, is no reason to stop importing.
-        self.bar.suspend(|| io::stderr().write_all((text + "\n").as_bytes()).ok());
+        self.bar.suspend(|| output::note(text));
     }
 
     pub fn finish(self) -> Summary {

@@ -2,6 +2,7 @@
 
 use encoding_rs_io::DecodeReaderBytes;
 use indicatif::ProgressBar;
+use rapsheet_ingest::job::{JobRecord, JobState};
 use rapsheet_ingest::records::{self, BadRow, Format, ReadError, Reader, Record};
 
 use super::batch::{Batch, Batches, Route};
@@ -11,6 +12,7 @@ use super::source::Source;
 use super::summary::Count;
 use super::{Import, logs};
 use crate::client::ClientError;
+use crate::unpack::Refusal;
 
 #[derive(PartialEq, Eq)]
 pub enum Attempt {
@@ -26,6 +28,7 @@ pub fn send(import: &Import, source: &Source) -> Result<Attempt, ClientError> {
     let opened = open(import, source, &progress.bar);
     let holds_no_records = match &opened {
         Ok(reader) => logs::is_in_folder_of_job(source) && may_be_a_jobs_output(reader.input_format()),
+        Err(error) if is_known_format(error) => source.is_in_folder() && logs::may_be_of_job(source),
         Err(ReadError::Empty | ReadError::Unknown(_)) => logs::may_be_log(source),
         Err(ReadError::Io(_)) => false,
     };
@@ -36,7 +39,14 @@ pub fn send(import: &Import, source: &Source) -> Result<Attempt, ClientError> {
         }
         Ok(reader) => reader,
         Err(error) => {
-            progress.failed_file(format_args!("{source}: {error}"));
+            // Slurm prints nothing where there were no events, and a folder may hold anything.
+            let count = match error {
+                ReadError::Empty => Count::OtherFiles,
+                _ if source.is_in_folder() && is_known_format(&error) => Count::OtherFormats,
+                _ => Count::FailedFiles,
+            };
+            progress.add(count, 1);
+            progress.say(format_args!("{source}: {error}"));
             return Ok(Attempt::Done);
         }
     };
@@ -46,9 +56,17 @@ pub fn send(import: &Import, source: &Source) -> Result<Attempt, ClientError> {
     Ok(Attempt::Done)
 }
 
+/// Whether the error names a format that is not read.
+fn is_known_format(error: &ReadError) -> bool {
+    match error {
+        ReadError::Io(error) => Refusal::within(error).is_some(),
+        error => error.names_format(),
+    }
+}
+
 /// A job's own list of hosts, or its metrics, must not pass for what the site says of its nodes.
 fn may_be_a_jobs_output(format: Format) -> bool {
-    matches!(format, Format::NodeTable | Format::EventTable | Format::Json)
+    matches!(format, Format::NodeTable | Format::EventTable | Format::Json | Format::Slurmctld)
 }
 
 pub fn open(import: &Import, source: &Source, bar: &ProgressBar) -> Result<Reader<'static>, ReadError> {
@@ -57,8 +75,10 @@ pub fn open(import: &Import, source: &Source, bar: &ProgressBar) -> Result<Reade
 
 fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Source) -> Result<(), Stopped> {
     let progress = &import.progress;
-    let mut clusters = Clusters::new(import, source, reader.input_format());
+    let format = reader.input_format();
+    let mut clusters = Clusters::new(import, source, format);
     let mut batches = Batches::new(lanes);
+    let (mut jobs, mut without_nodes) = (0_u64, 0_u64);
     for row in reader {
         let placed = row.and_then(|row| {
             let cluster = clusters.place(&row).map_err(|reason| BadRow { line: row.line, reason })?;
@@ -70,6 +90,10 @@ fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Sou
             Ok((Place::Elsewhere, ..)) => progress.add(Count::OfOtherClusters, 1),
             Ok((_, _, Record::Nothing)) => progress.add(Count::IdleRows, 1),
             Ok((Place::In(cluster), line, Record::Job(mut job))) => {
+                if should_name_nodes(&job, format) {
+                    jobs += 1;
+                    without_nodes += u64::from(job.nodes.is_none());
+                }
                 job.cluster = cluster;
                 batches.add(Lane::of(job.job_id.job()), Route::Jobs, line, &job)?;
             }
@@ -84,5 +108,18 @@ fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Sou
             }
         }
     }
+    if without_nodes * 2 > jobs {
+        progress.say(format_args!(
+            "{source}: warning: no nodes are named for {without_nodes} of {jobs} jobs, so those count neither \
+             for nor against any node. With sacct, add the column NodeList."
+        ));
+    }
     batches.flush()
+}
+
+/// A job that was cancelled while it waited never had any, and a rotated log gave them with the start.
+fn should_name_nodes(job: &JobRecord, format: Format) -> bool {
+    let is_only_an_end = job.ended_at.is_some() && matches!(format, Format::Pbs | Format::Slurmctld);
+    let has_started = job.started_at.is_some() || !is_only_an_end && job.state != Some(JobState::Cancelled);
+    has_started && job.job_id.step().is_none()
 }

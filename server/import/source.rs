@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 use itertools::Either;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::unpack::unpack;
+
+const COMPRESSION_SUFFIXES: [&str; 7] = [".gz", ".zst", ".xz", ".bz2", ".lz4", ".Z", ".zip"];
 const STANDARD_INPUT: &str = "-";
 
 pub struct Source {
@@ -56,12 +58,12 @@ impl Source {
         self.depth > 0
     }
 
-    /// Its own name without `.gz` or `.zst`, then its folders' names up to the one that was given.
+    /// Its own name without a suffix such as `.gz`, then its folders' names up to the one that was given.
     pub fn names(&self) -> Vec<String> {
         let names = self.path.iter().rev().take(self.depth.max(1) + 1);
         let mut names: Vec<_> = names.map(|name| name.to_string_lossy().into_owned()).collect();
         if let Some(own) = names.first_mut()
-            && let Some(plain) = [".gz", ".zst"].iter().find_map(|suffix| own.strip_suffix(suffix))
+            && let Some(plain) = COMPRESSION_SUFFIXES.iter().find_map(|suffix| own.strip_suffix(suffix))
         {
             own.truncate(plain.len());
         }
@@ -69,31 +71,14 @@ impl Source {
     }
 
     /// Its bytes, decompressed. `bar` advances by the bytes read from the file.
-    pub fn open(&self, bar: &ProgressBar) -> io::Result<Box<dyn Read>> {
-        let file: Box<dyn Read> = if self.path == Path::new(STANDARD_INPUT) {
+    pub fn open(&self, bar: &ProgressBar) -> io::Result<Box<dyn Read + Send>> {
+        let file: Box<dyn Read + Send> = if self.path == Path::new(STANDARD_INPUT) {
             Box::new(io::stdin())
         } else {
             Box::new(File::open(&self.path)?)
         };
-        decompressed(bar.wrap_read(file))
+        unpack(bar.wrap_read(file))
     }
-}
-
-/// Unpacks gzip and zstd, and passes anything else through.
-pub fn decompressed(input: impl Read + 'static) -> io::Result<Box<dyn Read>> {
-    let (magic, input) = peek(input, 4)?;
-    Ok(match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(input)),
-        [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(input)?),
-        _ => Box::new(input),
-    })
-}
-
-/// The first bytes of `input`, and all of it.
-pub fn peek<R: Read>(mut input: R, length: u64) -> io::Result<(Vec<u8>, impl Read + use<R>)> {
-    let mut head = Vec::new();
-    input.by_ref().take(length).read_to_end(&mut head)?;
-    Ok((head.clone(), Cursor::new(head).chain(input)))
 }
 
 impl fmt::Display for Source {

@@ -28,6 +28,8 @@ pub enum Count {
     IdleRows,
     #[strum(to_string = "Files that are empty or no logs")]
     OtherFiles,
+    #[strum(to_string = "Files in a format that is not read")]
+    OtherFormats,
     #[strum(to_string = "Files that match no job")]
     Unmatched,
     #[strum(to_string = "Bad rows")]
@@ -61,7 +63,8 @@ impl Summary {
     pub fn is_complete(&self) -> bool {
         let has = |count| self.counts.contains_key(&count);
         let found_any = has(Count::Logs) || !self.files_by_format.is_empty();
-        !has(Count::BadRows) && !has(Count::FailedFiles) && (found_any || !has(Count::Unmatched))
+        let has_strays = has(Count::Unmatched) || has(Count::OtherFormats);
+        !has(Count::BadRows) && !has(Count::FailedFiles) && (found_any || !has_strays)
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Cluster {
     /// The zone of times that carry none, and of the report's weeks.
     #[schema(value_type = String)]
     pub time_zone: Tz,
+    /// Nobody has set the zone, so `rapsheet import` goes by that of the machine that it runs on.
+    pub time_zone_is_default: bool,
     /// Its number of nodes, if configured.
     pub size: Option<i32>,
     /// Its history is made up.
@@ -51,6 +53,7 @@ impl FromRow<'_, PgRow> for Cluster {
             id: row.try_get("id")?,
             name: row.try_get::<&str, _>("name")?.parse().map_err(sqlx::Error::decode)?,
             time_zone: row.try_get::<&str, _>("time_zone")?.parse().map_err(sqlx::Error::decode)?,
+            time_zone_is_default: row.try_get("time_zone_is_default")?,
             size: row.try_get("size")?,
             demo: row.try_get("demo")?,
             directory_version: row.try_get("directory_version")?,
@@ -94,6 +97,7 @@ pub async fn update(db: &PgPool, name: &ClusterName, settings: &ClusterSettings)
     let cluster = ensure(db, name).await?;
     let query = "update clusters
                  set time_zone = coalesce($2, time_zone), demo = coalesce($3, demo),
+                     time_zone_is_default = time_zone_is_default and $2 is null,
                      size = case when $4 then $5 else size end
                  where id = $1 returning *";
     Ok(sqlx::query_as(query)

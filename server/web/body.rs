@@ -1,6 +1,7 @@
 //! Request bodies as blocking readers: decompressed, and held to the limits.
 
 use std::io::{self, Read};
+use std::mem;
 use std::time::{Duration, Instant};
 
 use axum::extract::{FromRequest, Request};
@@ -15,6 +16,7 @@ use tower_http::timeout::TimeoutError;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
+use crate::unpack::{self, Refusal};
 
 /// What one zstd body may make the server hold in memory. Levels up to 20 stay within it.
 const MAX_ZSTD_WINDOW: u32 = 32 << 20;
@@ -25,6 +27,8 @@ pub struct Upload {
     /// The client says that it holds one record a line.
     pub is_ndjson: bool,
     decoded: Box<dyn Read + Send>,
+    /// Whether its first bytes were looked at, which must not happen on an async thread.
+    is_unpacked: bool,
     size: u64,
     max_size: ByteSize,
     _place: OwnedSemaphorePermit,
@@ -59,11 +63,7 @@ impl FromRequest<App> for Upload {
         let decoded: Box<dyn Read + Send> = match header(CONTENT_ENCODING).as_deref() {
             None | Some("" | "identity") => Box::new(raw),
             Some("gzip" | "x-gzip") => Box::new(LazyGzip::new(raw)),
-            Some("zstd") => {
-                let mut decoder = zstd::Decoder::with_buffer(raw)?;
-                decoder.window_log_max(MAX_ZSTD_WINDOW.ilog2())?;
-                Box::new(decoder)
-            }
+            Some("zstd") => unpack::zstd_decoder(raw, MAX_ZSTD_WINDOW)?,
             Some(other) => {
                 return Err(Error::UnsupportedEncoding(format!(
                     "Content-Encoding {other:?} is not supported: use gzip, zstd or none"
@@ -72,15 +72,36 @@ impl FromRequest<App> for Upload {
         };
         let is_ndjson =
             header(CONTENT_TYPE).is_some_and(|kind| kind.contains("ndjson") || kind.contains("jsonl"));
-        Ok(Self { is_ndjson, decoded, size: 0, max_size: limits.max_log_size, _place: place })
+        Ok(Self {
+            is_ndjson,
+            decoded,
+            is_unpacked: false,
+            size: 0,
+            max_size: limits.max_log_size,
+            _place: place,
+        })
+    }
+}
+
+impl Upload {
+    fn read_unpacked(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !mem::replace(&mut self.is_unpacked, true) {
+            let decoded = mem::replace(&mut self.decoded, Box::new(io::empty()));
+            let past_limit = self.max_size.as_u64().saturating_add(1);
+            self.decoded = unpack::unpack_within(decoded, MAX_ZSTD_WINDOW, past_limit)?;
+        }
+        self.decoded.read(buffer)
     }
 }
 
 impl Read for Upload {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.decoded.read(buffer).map_err(|error| {
+        let count = self.read_unpacked(buffer).map_err(|error| {
             io::Error::other(error.downcast::<Error>().unwrap_or_else(|error| {
-                Error::BadInput(format!("the compressed body is damaged or cut short: {error}"))
+                match Refusal::within(&error) {
+                    Some(refusal) => Error::UnsupportedEncoding(refusal.to_string()),
+                    None => Error::BadInput(format!("the compressed body is damaged or cut short: {error}")),
+                }
             }))
         })?;
         self.size += count as u64;

@@ -152,6 +152,14 @@ test("dropped files are diagnosed and saved, also a compressed one", async (t) =
   assert.equal(await site.api("GET", "/clusters/c7/jobs/83/logs/slurm-83.out"), eccError("n09"));
 });
 
+test("a small archive is refused by name, whatever the file is called", async (t) => {
+  const page = await site.page(t);
+  await page.goto("/diagnose");
+  const file = { name: "slurm-84.out", mimeType: "text/plain", buffer: Buffer.from("fd377a585a000004", "hex") };
+  await page.getByLabel("Choose files").setInputFiles(file);
+  await page.getByText("compressed with xz").waitFor();
+});
+
 test("markup in a log, a job name, a user name or a note stays text, also in a narrow window", async (t) => {
   const log = `Traceback (most recent call last):\n  File "a.py", line 1, in f\nValueError: ${MARKUP}\n`;
   await site.api("POST", "/jobs", [job("c8", "1", "11", { user: MARKUP, name: MARKUP, log })]);

@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use nix::sys::stat::Mode;
 
 use super::site::{CRASH, FAILED, Site, long_log, stored_log, succeeded};
-use crate::support::Server;
+use crate::support::{Server, gzip};
 
 fn backdate(file: &std::path::Path, seconds: u64) -> SystemTime {
     let time = SystemTime::now() - Duration::from_secs(seconds);
@@ -103,4 +103,20 @@ fn a_nearly_full_disk_costs_the_log_but_not_the_facts() {
     site.end_job("7", &[FAILED]);
     succeeded(site.collector(&server).env("RAPSHEET_MIN_FREE", "900PB").arg("--once"));
     assert_eq!(server.get("/clusters/c1/jobs/7")["no_log_reason"], "the collector's disk was nearly full");
+}
+
+#[test]
+fn a_compressed_log_is_scanned_and_cut_as_text_or_refused_by_name() {
+    let (server, site) = (Server::start(), Site::new());
+    site.write("slurm-7.out", gzip(long_log()));
+    site.write("slurm-8.out", b"\xfd7zXZ\0\0\x04");
+    site.end_job("7", &[]);
+    site.end_job("8", &[]);
+    site.collect(&server, &["--cut-size=100kB"]);
+
+    let log = stored_log(&server, "7", "slurm-7.out").unwrap();
+    assert!(log.len() <= 100_000 && log.starts_with("first line\n") && log.ends_with("last line\n"));
+    assert_eq!(server.get("/clusters/c1/jobs/7")["diagnosis"]["origin"][0]["name"], "n2");
+    let refused = server.get("/clusters/c1/jobs/8");
+    assert!(refused["no_log_reason"].as_str().unwrap().contains("compressed with xz"), "{refused}");
 }

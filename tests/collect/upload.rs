@@ -2,7 +2,7 @@ use std::fs::File;
 use std::process::Command;
 
 use super::site::{CRASH, Site, failed, stored_log, succeeded};
-use crate::support::{ADMIN_TOKEN, Server, binary};
+use crate::support::{ADMIN_TOKEN, Server, binary, gzip};
 
 /// Free of the variables of any job that the tests themselves run in.
 fn upload(server: &Server) -> Command {
@@ -83,4 +83,13 @@ fn the_lsf_recipe_sends_what_post_exec_is_told() {
         let stored = stored_log(&server, &job, &format!("out.90.{index}"));
         assert_eq!(stored, (state == "FAILED").then(|| log.to_owned()));
     }
+}
+
+#[test]
+fn a_file_that_is_refused_costs_neither_the_job_nor_its_other_logs() {
+    let (server, site) = (Server::start(), Site::new());
+    let files = [site.write("a.xz", b"\xfd7zXZ\0\0\x04"), site.write("b.gz", gzip(CRASH))];
+    let said = failed(upload(&server).args(["--job-id=7", "--only-if-failed"]).args(files));
+    assert!(said.contains("a.xz: it is compressed with xz"), "{said}");
+    assert_eq!(stored_log(&server, "7", "b.gz").unwrap(), CRASH);
 }

@@ -26,7 +26,7 @@ fn logs_join_their_jobs_by_file_and_folder_names() {
     let with_table = format!("JobID|State\n7001|RUNNING\n{CRASH}");
     site.write(
         "old/zz-accounting.txt",
-        "JobID|JobIDRaw|State\n7001|7001|FAILED\n7002_4|7006|FAILED\n12|12|FAILED\n",
+        "JobID|JobIDRaw|State|Node\n7001|7001|FAILED|g02\n7002_4|7006|FAILED|g02\n12|12|FAILED|g02\n",
     )
     .write("old/2024/slurm-7001.out", &with_table)
     .write("old/slurm-7002_4.out.gz", gzip(CRASH))
@@ -80,7 +80,10 @@ fn what_is_no_jobs_log_makes_no_job() {
 #[test]
 fn a_log_never_joins_a_later_job_that_reused_its_id() {
     let site = Site::new();
-    site.write("old/jobs.txt", "JobID|Start|End\n7|1600000000|1600000100\n7|1700000000|1700000100\n");
+    site.write(
+        "old/jobs.txt",
+        "JobID|Start|End|Node\n7|1600000000|1600000100|g1\n7|1700000000|1700000100|g1\n",
+    );
     site.write_dated("old/a/slurm-7.out", "before any accounting\n", 1_500_000_000);
     site.write_dated("old/b/slurm-7.out", "of the first\n", 1_600_000_090);
     for _ in 0..2 {

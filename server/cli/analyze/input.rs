@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytes;
 use rapsheet_ingest::{Catalogue, Evidence, Scanner, ticket};
 
-use crate::import::decompressed;
+use crate::unpack::unpack;
 
 /// Nobody pastes more than this, so longer input is one log and is not held in memory.
 const MAX_TICKET: usize = 4 << 20;
@@ -40,6 +40,7 @@ impl Log {
 }
 
 fn open(path: &Path) -> io::Result<impl Read> {
-    let raw: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    Ok(DecodeReaderBytes::new(decompressed(raw)?))
+    let raw: Box<dyn Read + Send> =
+        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    Ok(DecodeReaderBytes::new(unpack(raw)?))
 }

@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use self::input::Log;
 use super::RuleArgs;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
     // Freeing it would only delay the exit.
     let catalogue = ManuallyDrop::new(args.rules.catalogue()?);
     let logs = args.files.iter().map(|path| Log::read(&catalogue, path));
-    let mut out = io::stdout().lock();
+    let mut out = output::stdout();
     let written = if args.each {
         let jobs: Vec<_> = logs.map_ok(|log| jobs_in(&catalogue, &log)).flatten_ok().try_collect()?;
         if args.json {
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
             of_logs(&catalogue, &logs.iter().map(|log| (&*log.name, &log.evidence)).collect_vec());
         if args.json { json_line(&mut out, &diagnosis) } else { render::diagnosis(&mut out, &diagnosis) }
     };
-    super::rules::unless_closed(written)
+    Ok(written?)
 }
 
 fn of_logs(catalogue: &Catalogue, logs: &[(&str, &Evidence)]) -> Diagnosis {
@@ -103,8 +104,8 @@ fn warn_of_several_jobs(logs: &[Log]) {
     let named = logs.iter().flat_map(|log| log.evidence.job_ids()).unique().count();
     if pasted > 1 || named > 1 {
         let count = pasted.max(named);
-        eprintln!(
+        output::note(format_args!(
             "rapsheet: warning: the input holds several jobs ({count}), and was read as one; --each reads them apart"
-        );
+        ));
     }
 }

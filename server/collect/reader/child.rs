@@ -73,7 +73,9 @@ fn read(request: &Request, catalogue: &Catalogue) -> io::Result<bool> {
     }
 
     // The streams go first where they can, since a requeue may be about to truncate them.
-    let streams_wanted = !request.only_if_failed || streams.iter().any(|found| shipment.shows_failure(found));
+    // One that cannot be read is wanted, so that the attempt reports why.
+    let may_show_failure = |found| shipment.open(found).map_or(true, |log| log.shows_failure(catalogue));
+    let streams_wanted = !request.only_if_failed || streams.iter().any(may_show_failure);
     if streams_wanted {
         shipment.send_all(&streams)?;
     }

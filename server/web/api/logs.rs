@@ -1,5 +1,7 @@
 //! Raw logs, in and out.
 
+use std::io::Cursor;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, RawQuery, State};
@@ -17,7 +19,7 @@ use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::intake::{self, LogName};
+use crate::intake::{self, LogName, Writer};
 use crate::store::{clusters, logs};
 use crate::views::job::{self, DiagnosisView, RunChoice};
 use crate::web::auth::{Caller, Permission};
@@ -107,7 +109,8 @@ struct LogStored {
 
 /// Upload a log
 ///
-/// The body is the log, whatever its `Content-Type`; `Content-Encoding` may be `gzip` or `zstd`.
+/// The body is the log, whatever its `Content-Type`; gzip and zstd are unpacked, with or without
+/// `Content-Encoding`. Any other archive gets a 415 that names it, and the job is stored without the log.
 /// Other bytes that were stored under the name move to `NAME.~1~`, unless the new ones extend them.
 #[utoipa::path(put, path = "/clusters/{cluster}/jobs/{job}/logs/{log}", tag = "logs", params(LogFacts),
     request_body(content = String, content_type = "text/plain"), responses((status = OK, body = LogStored)))]
@@ -123,7 +126,18 @@ async fn upload_log(
     let (run, name) = (facts.run, LogName::new(log.clone(), facts.cut.unwrap_or(false))?);
     let record =
         facts.into_record(cluster.parse().map_err(Error::bad_input)?, job.parse().map_err(Error::bad_input)?);
-    let stored = intake::store_log(&app, record, run, name, body, caller.into()).await?;
+    let writer = Writer::from(caller);
+    let stored = match intake::store_log(&app, record.clone(), run, name, body, writer.clone()).await {
+        // A hook sends a job once, so its facts go in even if its log cannot.
+        Err(Error::UnsupportedEncoding(refusal)) if run.is_none() => {
+            let refusal = format!("{log}: {refusal}");
+            let record = JobRecord { no_log_reason: Some(refusal.clone()), ..record };
+            let json = serde_json::to_vec(&record).expect("a record is plain data");
+            intake::store_json(&app, Cursor::new(json), writer).await?;
+            return Err(Error::UnsupportedEncoding(format!("{refusal}. The job is stored without it.")));
+        }
+        stored => stored?,
+    };
     let diagnosis = DiagnosisView::with_current_signature(&app, stored.diagnosis.unwrap_or_default()).await?;
     Ok(Json(LogStored {
         cluster: stored.cluster,
