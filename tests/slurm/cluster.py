@@ -13,7 +13,7 @@ LAB = os.environ["SLURM_LAB"]
 
 
 class Cluster:
-    def __init__(self, cleanup: ExitStack, accounting: bool) -> None:
+    def __init__(self, cleanup: ExitStack, accounting: bool, *more_settings: str) -> None:
         self.machine = machine = Machine(cleanup)
         self.lab, self.spool = machine.dir / "lab", machine.dir / "spool"
         self.environment = BASE_ENVIRONMENT | {"SLURM_CONF": str(self.lab / "slurm.conf")}
@@ -33,7 +33,13 @@ class Cluster:
             settings = self.start_accounting()
         else:
             settings = [f"SlurmctldLogFile={self.lab}/state/slurmctld.log"]
-        (self.lab / "extra.conf").write_text("\n".join([*settings, ""]))
+        # A busy machine misses the lab's short deadlines. A test that needs one to pass brings that about.
+        settings += [
+            "SlurmdTimeout=600",
+            "KillWait=120",
+            f"AuthInfo=socket={self.lab}/munge/socket,cred_expire=600",
+        ]
+        (self.lab / "extra.conf").write_text("\n".join([*settings, *more_settings, ""]))
         self.up()
         self.start_collector()
         until("the collector", (self.spool / "sweep.json").exists)
@@ -42,7 +48,9 @@ class Cluster:
         run(LAB, "up", self.lab, "--nodes", "8", "--epilog-slurmctld", self.epilog)
 
     def kill_node(self, node: str) -> None:
+        """Cuts a node's power, and marks it down as the controller would after `SlurmdTimeout`."""
         run(LAB, "kill-node", self.lab, node)
+        self.slurm("scontrol", "update", f"node={node}", "state=down", "reason=Not responding")
 
     def start_accounting(self) -> list[str]:
         """Starts MariaDB and slurmdbd, and gives the lines for slurm.conf."""

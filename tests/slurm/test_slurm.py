@@ -79,6 +79,10 @@ class Site:
             job = self.cluster.arrived(job_id)
             self.assertEqual((job["state"], job["no_log_reason"]), ("CANCELLED", "the job never started"))
 
+        def test_an_output_file_that_cannot_be_opened(self) -> None:
+            job = self.cluster.arrived(self.cluster.submit("true", "-o", "/nonexistent/log", "-w", "node01"))
+            self.assertIn("file could not be opened", job["diagnosis"]["cause"]["text"])
+
         def test_an_array(self) -> None:
             array = self.cluster.submit(f"[ $SLURM_ARRAY_TASK_ID != 2 ] || {CRASH}", "-a1-3", "-w", "node02")
             self.check(f"{array}_2", "FAILED", "application", ["node02"])
@@ -139,6 +143,9 @@ class Site:
             self.cluster.kill_node(dead)
             self.addCleanup(self.cluster.up)
 
+            self.cluster.arrived(job_id)
+            until("the requeue", lambda: self.cluster.slurm("squeue", "-h", "-j", job_id, "-o", "%t") == "PD")
+            self.cluster.slurm("scontrol", "update", f"job={job_id}", "starttime=now+2")
             second = self.cluster.arrived(job_id, runs=2)
             self.assertEqual((second["state"], len(second["runs"])), ("COMPLETED", 2))
             run_id = next(run["run_id"] for run in second["runs"] if run["run_id"] != second["run_id"])
@@ -147,15 +154,15 @@ class Site:
             self.assertIn("attempt 0", self.cluster.server.log(job_id, f"slurm-{job_id}.out", run_id) or "")
 
         def test_a_drain_and_a_return(self) -> None:
-            def events() -> list[tuple[str, str]]:
+            def events() -> list[tuple[str, str, str | None]]:
                 items = (self.cluster.server.get("/nodes/node04/events") or {"items": []})["items"]
-                return sorted((event["kind"], event["note"]) for event in items)
+                return sorted((event["kind"], event["note"], event["done_by"]) for event in items)
 
             self.cluster.slurm("scontrol", "update", "node=node04", "state=drain", "reason=DIMM B2 | case 7")
             until("the drain", events)
             self.cluster.slurm("scontrol", "update", "node=node04", "state=resume")
             until("the return", lambda: len(events()) > 1)
-            self.assertEqual(events(), [("drained", "DIMM B2 | case 7"), ("returned", "")])
+            self.assertEqual(events(), [("drained", "DIMM B2 | case 7", "root"), ("returned", "", None)])
 
         def test_the_sweep_finds_what_the_epilog_could_not_note(self) -> None:
             incoming = self.cluster.spool / "incoming"
@@ -164,6 +171,14 @@ class Site:
             job_id = self.cluster.submit(CRASH, "-w", "node01")
             self.check(job_id, "FAILED", "application", ["node01"])
             self.check_log(job_id, f"slurm-{job_id}.out")
+
+        def test_the_sweep_gives_a_heterogeneous_job_all_its_nodes(self) -> None:
+            incoming = self.cluster.spool / "incoming"
+            incoming.chmod(0o500)
+            self.addCleanup(incoming.chmod, 0o700)
+            script = "srun true : bash -c 'kill -SEGV $$'"
+            job = self.cluster.arrived(self.cluster.submit(script, "-w", "node01", ":", "-w", "node04"))
+            self.assertEqual((job["nodes"], origin(job)), ("node[01,04]", ["node04"]))
 
         def test_an_outage_of_the_server_costs_nothing(self) -> None:
             cluster = self.cluster
