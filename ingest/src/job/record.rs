@@ -51,6 +51,12 @@ pub struct JobRecord {
     /// The node that the scheduler blames for a `NODE_FAIL`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_node: Option<NodeName>,
+    /// Who cancelled it: a user's name, or the uid where only that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
+    /// It ended while it still waited for nodes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_started: bool,
     /// Why the run has no log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_log_reason: Option<String>,
@@ -81,6 +87,8 @@ impl JobRecord {
             exit_code: None,
             steps: Vec::new(),
             failed_node: None,
+            cancelled_by: None,
+            never_started: false,
             no_log_reason: None,
             log_modified_at: None,
             log: None,

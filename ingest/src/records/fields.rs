@@ -29,6 +29,8 @@ pub enum Field {
     State,
     ExitCode,
     FailedNode,
+    CancelledBy,
+    NeverStarted,
     NoLogReason,
     LogModifiedAt,
     Log,
@@ -65,6 +67,8 @@ impl Field {
             Self::State => "state jobstate status",
             Self::ExitCode => "exitcode exitstatus exit returncode",
             Self::FailedNode => "failednode",
+            Self::CancelledBy => "cancelledby canceledby",
+            Self::NeverStarted => "neverstarted",
             Self::NoLogReason => "nologreason",
             Self::LogModifiedAt => "logmodifiedat",
             Self::Log => "log",
@@ -138,6 +142,11 @@ impl<'a> Fields<'a> {
         let text = if field == Field::Log { text } else { trim(text) };
         let absent = if field.is_free_text() { text.is_empty() } else { is_absent(text) };
         (!absent).then_some(text)
+    }
+
+    /// The field's text, even where that says that there is no value.
+    pub fn verbatim(&self, field: Field) -> Option<&str> {
+        self.0[field as usize].as_ref().map(|(_, text)| trim(text))
     }
 
     pub fn has(&self, field: Field) -> bool {

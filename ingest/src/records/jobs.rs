@@ -41,11 +41,30 @@ pub fn record(fields: &Fields, context: &Context) -> Result<Option<JobRecord>, S
         state,
         exit_code: fields.read(Field::ExitCode, values::exit_code)?.filter(|_| !is_running),
         failed_node: fields.read(Field::FailedNode, str::parse)?,
+        cancelled_by: if state == Some(JobState::Cancelled) { cancelled_by(fields) } else { None },
+        never_started: state.is_some_and(JobState::has_ended) && never_started(fields),
         no_log_reason: fields.text(Field::NoLogReason),
         log_modified_at: clock.readings(fields, Field::LogModifiedAt)?.first().copied(),
         log: fields.text(Field::Log),
         ..JobRecord::new(context.cluster.clone(), job_id)
     }))
+}
+
+/// `sacct` gives a uid, as in `CANCELLED by 1000`. Only root's means the same on every machine.
+fn cancelled_by(fields: &Fields) -> Option<String> {
+    let uid = || fields.get(Field::State)?.split_once(" by ")?.1.parse::<u32>().ok();
+    let named = |uid: u32| if uid == 0 { "root".to_owned() } else { uid.to_string() };
+    fields.text(Field::CancelledBy).or_else(|| uid().map(named))
+}
+
+/// Slurm says so in place of the nodes or the start. A column that is merely empty says nothing.
+fn never_started(fields: &Fields) -> bool {
+    let says = |field, words: &[&str]| {
+        fields.verbatim(field).is_some_and(|text| words.iter().any(|word| word.eq_ignore_ascii_case(text)))
+    };
+    says(Field::NeverStarted, &["true"])
+        || says(Field::Nodes, &["None assigned", "(null)"])
+        || (says(Field::StartedAt, &["None"]) && !fields.has(Field::Nodes))
 }
 
 /// The raw id where the row has it, and the id that users see if that is another.

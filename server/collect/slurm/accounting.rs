@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
+use nix::unistd::{Uid, User};
 use rapsheet_ingest::job::{ClusterName, JobId};
 use rapsheet_ingest::records::{self, Options, Record};
 
@@ -92,6 +93,7 @@ fn parse(cluster: &ClusterName, rows: &[Row<'_>]) -> anyhow::Result<Vec<Listed>>
                 }
                 record.name = row.text("JobName");
                 record.partition = row.text("Partition");
+                record.cancelled_by = record.cancelled_by.map(|who| user_name(&who).unwrap_or(who));
                 runs.push(Listed { record: *record, launch: launch(row) });
             }
             Ok(_) => {}
@@ -105,6 +107,10 @@ fn parse(cluster: &ClusterName, rows: &[Row<'_>]) -> anyhow::Result<Vec<Listed>>
 /// and with one step's nodes.
 fn is_placeholder(row: &Row<'_>) -> bool {
     row.parse("UID") == Some(0) && row.text("JobName").is_some_and(|name| name == "allocation")
+}
+
+fn user_name(uid: &str) -> Option<String> {
+    Some(User::from_uid(Uid::from_raw(uid.parse().ok()?)).ok()??.name)
 }
 
 fn launch(row: &Row<'_>) -> Launch {

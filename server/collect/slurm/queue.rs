@@ -88,6 +88,7 @@ fn parse(cluster: &ClusterName, row: &Row<'_>) -> Option<Listed> {
         name: row.text("Name"),
         partition: row.text("Partition"),
         nodes: row.parse("NodeList"),
+        never_started: row.raw("NodeList").is_none() && state.is_some_and(JobState::is_failure),
         task_count: number("NumTasks").filter(|&count| count > 0),
         started_at: time("StartTime"),
         ended_at: time("EndTime"),

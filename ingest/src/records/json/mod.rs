@@ -111,6 +111,7 @@ fn scalar(value: &Value) -> Option<Cow<'_, str>> {
         // As an id, 7.0 would be a step.
         Value::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string().into()),
         Value::Number(number) => Some(number.to_string().into()),
+        Value::Bool(truth) => Some(truth.to_string().into()),
         _ => None,
     }
 }

@@ -26,6 +26,7 @@ pub fn parse(job: &Value, context: &Context) -> Result<Parsed, String> {
             (Field::StartedAt, "/time/start"),
             (Field::EndedAt, "/time/end"),
             (Field::FailedNode, "/failed_node"),
+            (Field::CancelledBy, "/kill_request_user"),
         ],
         &job["state"]["current"],
     );
