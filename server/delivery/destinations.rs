@@ -33,8 +33,8 @@ pub async fn add(app: &App, mut settings: Settings, by: &str) -> Result<Destinat
         (None, _) if !settings.alerts => return Err(Error::bad_input("choose alerts, the report or both")),
         _ => {}
     }
-    if let Some(cluster) = &settings.cluster {
-        clusters::get(&app.db, cluster).await?;
+    if let Some(cluster) = &mut settings.cluster {
+        *cluster = clusters::get(&app.db, cluster).await?.name.to_string();
     }
     let added = shown(destinations::insert(&app.db, &settings, by).await?);
     record(app, by, "added", &added).await?;

@@ -67,7 +67,8 @@ pub async fn all(db: &PgPool) -> Result<Vec<Cluster>> {
 }
 
 pub async fn find(db: impl PgExecutor<'_>, name: &str) -> Result<Option<Cluster>> {
-    Ok(sqlx::query_as("select * from clusters where name = $1").bind(name).fetch_optional(db).await?)
+    let query = r#"select * from clusters where lower(name collate "C") = $1"#;
+    Ok(sqlx::query_as(query).bind(name.to_ascii_lowercase()).fetch_optional(db).await?)
 }
 
 /// The cluster of that name, or a 404.

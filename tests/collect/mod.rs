@@ -1,5 +1,6 @@
 //! The cluster's side, on a host with no Slurm. `tests/slurm` has the cases that need a real one.
 
+mod cluster_name;
 mod delivery;
 mod epilog;
 mod logs;

@@ -23,6 +23,42 @@ fn column(list: &Value, field: &str) -> Value {
 }
 
 #[test]
+fn clusters_that_differ_in_case_become_one() {
+    let server = upgraded(
+        "insert into clusters (name, time_zone, size) values ('Alps', 'UTC', 40), ('alps', 'Europe/Zurich', null);
+         insert into names (cluster_id, name, scheduled)
+         values (1, 'n1', true), (2, 'n2', true), (2, 'n1', true), (2, 'gpu-a', false);
+         insert into aliases (cluster_id, name_id, other_id) values (2, 3, 4);
+         insert into runs (cluster_id, job_id, user_name, nodes, name_ids, started_at, has_log, at, received_at)
+         values (1, '7', 'u1', 'n1', '{1}', '2026-03-02', false, '2026-03-02', now()),
+                (2, '7', null, 'n1', '{3}', '2026-03-02', true, '2026-03-02', now()),
+                (2, '7', 'u1', 'n2,n1', '{2,3}', '2026-03-03', false, '2026-03-03', now());
+         insert into logs (run_id, name, hash, size, line_count, cut, expired, evidence_version, received_at)
+         values (2, 'slurm-7.out', 'x', 1, 1, false, true, 0, now());
+         insert into corrections (run_id, note, corrected_by) values (1, 'a bad cable', 'ana');
+         insert into node_events (cluster_id, name_id, kind, at, note, recorded_by)
+         values (1, 1, 'drained', '2026-03-02', 'fan', 'ana'), (2, 3, 'drained', '2026-03-02', 'fan', 'ana'),
+                (2, 3, 'repaired', '2026-03-04', '', 'ana');
+         insert into destinations (kind, address, cluster, alerts, anonymous, created_by)
+         values ('mail', 'ops@example.org', 'alps', false, false, 'ana')",
+    );
+    let clusters = server.get("/clusters");
+    assert_eq!(
+        ["name", "time_zone", "size"].map(|field| column(&clusters, field)),
+        [json!(["Alps"]), json!(["Europe/Zurich"]), json!([40])]
+    );
+    let job = server.get("/clusters/alps/jobs/7?run=1");
+    assert_eq!(
+        json!([job["run_count"], job["user"], job["logs"][0]["name"], job["correction"]["note"]]),
+        json!([2, "u1", "slurm-7.out", "a bad cable"])
+    );
+    assert_eq!(server.database.sql("select name_ids::text from runs order by id"), ["{1}", "{2,1}"]);
+    let events = server.get("/clusters/alps/nodes/gpu-a/events");
+    assert_eq!(column(&events, "kind"), json!(["repaired", "drained"]));
+    assert_eq!(server.database.sql("select cluster from destinations"), ["Alps"]);
+}
+
+#[test]
 fn power_saving_that_was_stored_as_a_drain_goes() {
     let server = upgraded(
         "insert into clusters (name) values ('c1');

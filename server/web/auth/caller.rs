@@ -70,7 +70,7 @@ impl Caller {
     pub fn require_on(&self, permission: Permission, cluster: &str) -> Result<()> {
         self.require(permission)?;
         match &self.cluster {
-            Some(tied) if tied.as_str() != cluster => {
+            Some(tied) if !tied.is(cluster) => {
                 Err(Error::Forbidden(format!("this token is only for the cluster {tied}")))
             }
             _ => Ok(()),

@@ -62,7 +62,7 @@ impl Frame {
             ..Self::signed_out(app)
         };
         let named = cluster_in(&frame.path).unwrap_or(frame.param("cluster"));
-        frame.cluster = frame.clusters.iter().find(|cluster| cluster.name.as_str() == named).cloned();
+        frame.cluster = frame.clusters.iter().find(|cluster| cluster.name.is(named)).cloned();
         Ok(frame)
     }
 
