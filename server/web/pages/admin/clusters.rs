@@ -73,7 +73,8 @@ fn fields(time_zone: &str, size: &str) -> Vec<Field> {
 }
 
 fn fields_of(cluster: &Cluster) -> Vec<Field> {
-    fields(cluster.time_zone.name(), &cluster.size.map(|size| size.to_string()).unwrap_or_default())
+    let time_zone = if cluster.time_zone_is_default { "" } else { cluster.time_zone.name() };
+    fields(time_zone, &cluster.size.map(|size| size.to_string()).unwrap_or_default())
 }
 
 fn version_of(cluster: &Cluster) -> String {
