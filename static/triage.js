@@ -86,6 +86,15 @@
   }
 
   /**
+   * As text, a form would change the file's line ends and encoding.
+   * @param {File} file
+   */
+  async function readHex(file) {
+    const bytes = new Uint8Array(await file.arrayBuffer());
+    return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  }
+
+  /**
    * @param {File} file
    * @param {URL} url
    */
@@ -105,8 +114,8 @@
     const form = document.forms.namedItem("paste");
     const [first] = files;
     if (!form || !first) return;
-    // In a form, one byte may take six.
-    const room = Number(form.dataset.maxSize) / 6;
+    // In a form, a byte takes two, and the review adds its fields.
+    const room = Number(form.dataset.maxSize) / 3;
     const packed = (await Promise.all(files.map(isPacked))).includes(true);
     if (packed || files.reduce((size, file) => size + file.size, 0) > room) {
       if (files.length > 1) return tell("Large or compressed logs go one at a time.");
@@ -116,7 +125,7 @@
     }
     const carrier = Object.assign(document.createElement("form"), { method: "post", action: form.action });
     for (const file of files) {
-      for (const [name, value] of Object.entries({ file: file.name, text: await readText(file) })) {
+      for (const [name, value] of Object.entries({ file: file.name, bytes: await readHex(file) })) {
         carrier.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
       }
     }

@@ -13,10 +13,20 @@ use crate::store::logs::{self, Log};
 
 /// A log that came within a record has no name of its own, so the same text is stored once.
 pub(super) fn inline(open: &mut OpenRun, id: i64, scanned: ScannedLog) {
-    if !open.logs.iter().any(|log| log.row.hash == scanned.hash.as_bytes() && !log.row.expired) {
+    let holds_it = |log: &Log| log.hash == scanned.hash.as_bytes() && !log.expired && !log.pasted;
+    if !open.logs.iter().any(|log| holds_it(&log.row)) {
         let name = free_name(open, |n| if n == 1 { "job.log".into() } else { format!("job-{n}.log") });
         add(open, id, LogName { name, cut: false }, scanned);
     }
+}
+
+/// A pasted log takes no other's name. `typed` are the facts that came with it.
+pub(super) fn pasted(open: &mut OpenRun, id: i64, name: LogName, scanned: ScannedLog, typed: i16) {
+    let (stem, extension) = name.name.split_at(name.name.rfind('.').unwrap_or(name.name.len()));
+    let free = free_name(open, |n| if n == 1 { name.name.clone() } else { format!("{stem}-{n}{extension}") });
+    add(open, id, LogName { name: free, cut: false }, scanned);
+    let row = &mut open.logs.last_mut().expect("just added").row;
+    (row.pasted, row.typed) = (true, typed);
 }
 
 /// It fails if the name holds shorter bytes that are not stored yet.
@@ -32,7 +42,7 @@ pub(super) async fn named(
         return Ok(());
     };
     let same = old.hash == scanned.hash.as_bytes();
-    if same && !old.expired {
+    if same && !old.expired && !old.pasted {
         return Ok(());
     }
     let extends = scanned.size > old.size.cast_unsigned() && starts_with(tx, &scanned, &old).await?;
@@ -107,6 +117,8 @@ fn add(open: &mut OpenRun, id: i64, LogName { name, cut }: LogName, scanned: Sca
         evidence: scanned.evidence.as_deref().and_then(scanned::pack),
         evidence_version: Evidence::VERSION.cast_signed(),
         received_at: Utc::now(),
+        pasted: false,
+        typed: 0,
     };
     open.logs.push(OpenLog { row, unsaved: Some(scanned) });
     open.stale = true;

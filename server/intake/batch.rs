@@ -10,7 +10,7 @@ use sqlx::PgConnection;
 use super::matching::is_same_moment;
 use super::open_run::OpenRun;
 use super::submission::{Refusal, Submission};
-use super::{attach, facts, matching};
+use super::{attach, facts, matching, paste};
 use crate::error::{Error, Result};
 use crate::store::runs::{self, FreshIds, Run};
 
@@ -30,6 +30,7 @@ pub(super) struct Batch {
 pub(super) struct Placed {
     pub run: usize,
     pub named_log: Option<blake3::Hash>,
+    pub pasted_log: Option<i64>,
 }
 
 pub(super) fn ids_of(record: &JobRecord) -> impl Iterator<Item = &str> {
@@ -61,6 +62,11 @@ impl Batch {
             self.described.insert(at);
         }
         let open = &mut self.runs[at];
+        if submission.pasted {
+            let id = self.fresh.logs.next().expect("one was reserved for each log");
+            let pasted_log = paste::add(open, id, submission).then_some(id);
+            return Ok(Ok(Placed { run: at, named_log: None, pasted_log }));
+        }
         if facts::absorb(&mut open.run, &submission.record, submission.owner.is_some()) {
             open.new_hosts = Some(submission.hosts);
         }
@@ -75,7 +81,7 @@ impl Batch {
                 }
             }
         }
-        Ok(Ok(Placed { run: at, named_log }))
+        Ok(Ok(Placed { run: at, named_log, pasted_log: None }))
     }
 
     /// The runs that are left, to which `placed` then refers.
@@ -138,6 +144,10 @@ impl Batch {
         let record = &submission.record;
         let runs = self.runs_of(cluster_id, record);
         let found = match submission.run {
+            // It is a new run, unless another request has just saved it.
+            None if submission.pasted => {
+                runs.iter().find(|(_, run)| run.log_modified_at == record.log_modified_at).map(|&(at, _)| at)
+            }
             None if submission.zone_assumed => {
                 // The rows of one file are in one zone, so none repeats another with an offset.
                 let from_before = runs.iter().copied().filter(|(at, _)| !self.described.contains(at));

@@ -27,6 +27,8 @@ pub struct Stored {
     pub run_id: i64,
     /// For a log that was put under a name, the diagnosis of its bytes.
     pub diagnosis: Option<Diagnosis>,
+    /// The log that a paste added.
+    pub pasted_log: Option<i64>,
 }
 
 /// Gives the outcome of each submission, in order. Two logs of one name for one run may fail it.
@@ -65,6 +67,7 @@ pub(super) async fn commit(app: &App, submissions: Vec<Submission>) -> Result<Ve
             job_id: open.run.job_id.clone(),
             run_id: open.run.id,
             diagnosis,
+            pasted_log: placed.pasted_log,
         }
     };
     let outcomes = placed.into_iter().map(|placed| placed.map(outcome)).collect();

@@ -5,6 +5,7 @@ use rapsheet_ingest::job::{JobRecord, JobState, Step};
 use sqlx::types::Json;
 
 use super::matching::is_rounded_from;
+use super::typed;
 use crate::store::runs::{Fact, Run};
 
 /// Past this many steps, the oldest that did not fail are dropped.
@@ -12,6 +13,7 @@ const MAX_STEPS: usize = 1000;
 
 /// Takes a record's facts into its run, and says whether the allocation changed.
 pub(super) fn absorb(run: &mut Run, record: &JobRecord, is_from_owner: bool) -> bool {
+    typed::yield_to_record(run, record);
     let nodes_before = run.nodes.clone();
     let weighed =
         |run: &Run| (run.state(), run.failed_node.clone(), run.node_count, run.started_at, run.ended_at);
@@ -137,7 +139,8 @@ fn fill_from_step(run: &mut Run, record: &JobRecord, step: &str) {
 
 /// Fills a run's gaps from a duplicate of it, and says whether that gave it an allocation.
 pub(super) fn fill_from_twin(run: &mut Run, twin: &Run) -> bool {
-    let twin = twin.clone();
+    let mut twin = twin.clone();
+    typed::settle_twins(run, &mut twin);
     twin.steps().iter().for_each(|step| add_step(run, step.clone()));
     let got_nodes = fill(&mut run.nodes, twin.nodes);
     let filled = Fact::Nodes.bit_if(got_nodes)

@@ -6,8 +6,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use rapsheet_ingest::job::{JobRecord, JobState};
 use rapsheet_ingest::nodes::Hostlist;
 
-use super::hosts;
-use crate::store::runs::{Fact, Run};
+use super::{hosts, paste};
+use crate::store::runs::{Fact, Run, Typed};
 
 /// Two clocks, such as the epilog's and the accounting's, may differ this much about one moment.
 const SLACK: TimeDelta = TimeDelta::seconds(10);
@@ -20,6 +20,11 @@ pub(super) fn choose<'r, K>(
     runs: impl Iterator<Item = (K, &'r Run)> + Clone,
     record: &JobRecord,
 ) -> Option<K> {
+    let time = record.started_at.or(record.ended_at);
+    let is_old_paste = move |run: &Run| {
+        Typed::Date.is_in(run.typed) && time.is_some_and(|time| (time - run.at).abs() > paste::REACH)
+    };
+    let runs = runs.filter(move |(_, run)| !is_old_paste(run));
     let nearest = |time, fits: &dyn Fn(&Run) -> bool| {
         let fitting = runs.clone().filter(|(_, run)| fits(run));
         fitting.min_by_key(|(_, run)| (distance(run, time), Reverse(run.recency())))

@@ -11,12 +11,14 @@ mod hosts;
 mod matching;
 pub mod ndjson;
 mod open_run;
+pub mod paste;
 mod queue;
 pub mod reanalyze;
 pub mod retention;
 mod save;
 mod scanned;
 mod submission;
+pub mod typed;
 
 use std::io::Read;
 

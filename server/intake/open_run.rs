@@ -84,8 +84,16 @@ impl OpenRun {
     /// Diagnoses the run, and sets what its row takes from that. It is work for a blocking thread.
     pub fn read(&mut self, catalogue: &Catalogue, site: &Site) -> Reading {
         // Sorted, and each text once, so that the order of uploads makes no difference.
-        let distinct = self.logs.iter().sorted_by_key(|log| &log.row.name).unique_by(|log| &log.row.hash);
-        let (mut reading, error) = read_logs(catalogue, site, &self.run, distinct);
+        let sorted = self.logs.iter().sorted_by_key(|log| (log.row.pasted, &log.row.name));
+        let distinct = sorted.unique_by(|log| &log.row.hash).collect_vec();
+        let uploaded = &distinct[..distinct.partition_point(|log| !log.row.pasted)];
+        let read = |logs: &[&OpenLog]| read_logs(catalogue, site, &self.run, logs.iter().copied());
+        // What was pasted counts only while the job's own logs show no cause.
+        let (mut reading, mut error) = read(uploaded);
+        let has_cause = reading.diagnosis.cause.as_ref().is_some_and(|cause| cause.file.is_some());
+        if !has_cause && uploaded.len() < distinct.len() {
+            (reading, error) = read(&distinct);
+        }
         if let Some(correction) = &self.correction {
             correct::apply(correction, &mut reading.diagnosis);
         }
@@ -99,6 +107,11 @@ impl OpenRun {
         run.has_log = !self.logs.is_empty();
         run.diagnosis_error = error;
         reading
+    }
+
+    pub fn proven_aliases(&self) -> Vec<Pair> {
+        let evidence = self.logs.iter().filter_map(OpenLog::evidence).collect_vec();
+        rapsheet_ingest::proven_aliases(&evidence.iter().map(|evidence| ("", &**evidence)).collect_vec())
     }
 
     /// The diagnosis of one of its logs alone.

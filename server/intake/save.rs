@@ -20,7 +20,7 @@ use crate::store::failures::{self, Failure};
 use crate::store::logs;
 use crate::store::names::aliases::{self, Proof};
 use crate::store::names::{Directory, Wanted};
-use crate::store::runs::{self, Run};
+use crate::store::runs::{self, Run, Typed};
 
 /// How many bytes of chunks go into one statement.
 const STATEMENT_SIZE: usize = 1 << 20;
@@ -126,7 +126,8 @@ pub(super) async fn write(
 /// The names that need ids: the allocation, the origin, then both ends of each new alias.
 fn names_of<'a>(open: &'a OpenRun, reading: &'a Reading) -> impl Iterator<Item = Wanted<'a>> {
     let cluster_id = open.run.cluster_id;
-    let allocated = open.new_hosts.iter().flatten().map(move |name| (cluster_id, name, true));
+    let scheduled = !Typed::Nodes.is_in(open.run.typed);
+    let allocated = open.new_hosts.iter().flatten().map(move |name| (cluster_id, name, scheduled));
     let origin = hosts::recorded_origin(&open.run, &reading.diagnosis).iter().map(|origin| &origin.name);
     let aliased = reading.new_aliases.iter().flat_map(|(name, other)| [name, other]);
     allocated.chain(origin.chain(aliased).map(move |name| (cluster_id, name, false)))

@@ -55,6 +55,8 @@ pub(super) struct Submission {
     pub run: Option<i64>,
     /// The sender may write only this user's runs.
     pub owner: Option<String>,
+    /// Staff pasted its log and typed its facts.
+    pub pasted: bool,
     pub zone_assumed: bool,
 }
 
@@ -89,6 +91,7 @@ impl Submission {
             log,
             run: None,
             owner: writer.user.clone(),
+            pasted: false,
             zone_assumed: writer.zone_assumed,
         })
     }

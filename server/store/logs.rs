@@ -29,6 +29,10 @@ pub struct Log {
     pub evidence: Option<Vec<u8>>,
     pub evidence_version: i16,
     pub received_at: DateTime<Utc>,
+    /// Staff saved it from Diagnose.
+    pub pasted: bool,
+    /// The bits of `runs::Typed` that came with it.
+    pub typed: i16,
 }
 
 /// A piece of a log, compressed.
@@ -76,6 +80,29 @@ impl Chunk {
 pub async fn of_runs(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<Log>> {
     let query = "select * from logs where run_id = any($1) order by run_id, name";
     Ok(sqlx::query_as(query).bind(run_ids).fetch_all(db).await?)
+}
+
+/// The runs of those of the logs that were pasted.
+pub async fn runs_of_pastes(db: &PgPool, log_ids: &[i64]) -> Result<Vec<i64>> {
+    let query = "select distinct run_id from logs where id = any($1) and pasted";
+    Ok(sqlx::query_scalar(query).bind(log_ids).fetch_all(db).await?)
+}
+
+/// A cluster's newest pasted logs of up to `max_size` bytes, each as its run and its first chunk.
+pub async fn newest_pastes(
+    db: &PgPool,
+    cluster_id: i32,
+    max_size: i64,
+    limit: i64,
+) -> Result<Vec<(i64, Chunk)>> {
+    let query = "select run_id, data from logs
+                 join runs on runs.id = run_id
+                 join log_chunks on log_id = logs.id and position = 0
+                 where pasted and cluster_id = $1 and size <= $2
+                 order by logs.id desc limit $3";
+    let rows: Vec<(i64, Vec<u8>)> =
+        sqlx::query_as(query).bind(cluster_id).bind(max_size).bind(limit).fetch_all(db).await?;
+    Ok(rows.into_iter().map(|(run_id, data)| (run_id, Chunk { position: 0, first_line: 1, data })).collect())
 }
 
 /// The log of that name, or a 404.

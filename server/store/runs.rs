@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rapsheet_ingest::job::{Facts, JobId, JobState, Step};
 use rapsheet_ingest::nodes::Hostlist;
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgExecutor, PgPool};
 
 use crate::error::Result;
 
@@ -38,6 +38,29 @@ pub struct Run {
     pub at: DateTime<Utc>,
     pub received_at: DateTime<Utc>,
     pub self_reported: bool,
+    /// The bits of `Typed`.
+    pub typed: i16,
+}
+
+/// What only a paste has said of a run, and any record replaces. The values are stored.
+#[derive(Debug, Clone, Copy)]
+pub enum Typed {
+    Existence = 1,
+    Date = 2,
+    User = 4,
+    Name = 8,
+    Nodes = 16,
+    NodeCount = 32,
+}
+
+impl Typed {
+    pub fn bit_if(self, holds: bool) -> i16 {
+        if holds { self as i16 } else { 0 }
+    }
+
+    pub fn is_in(self, bits: i16) -> bool {
+        bits & self as i16 != 0
+    }
 }
 
 /// A fact that a step's record can fill in. The values are stored.
@@ -164,6 +187,10 @@ pub async fn find(db: &PgPool, cluster_id: i32, job: &JobId) -> Result<Vec<Run>>
     Ok(sqlx::query_as(query).bind(cluster_id).bind(job.job()).fetch_all(db).await?)
 }
 
+pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<Run>> {
+    Ok(sqlx::query_as("select * from runs where id = any($1)").bind(ids).fetch_all(db).await?)
+}
+
 /// The next runs that have a log or a failure, in the order of their ids.
 pub async fn diagnosed_after(db: &PgPool, cluster_id: i32, after: i64, limit: i64) -> Result<Vec<i64>> {
     let query = "select id from runs
@@ -211,7 +238,7 @@ pub async fn current_id(db: &PgPool, id: i64) -> Result<i64> {
 }
 
 /// Deletes runs with their logs, diagnoses and corrections.
-pub async fn delete(db: &PgPool, ids: &[i64]) -> Result<()> {
+pub async fn delete(db: impl PgExecutor<'_>, ids: &[i64]) -> Result<()> {
     sqlx::query("delete from runs where id = any($1)").bind(ids).execute(db).await?;
     Ok(())
 }

@@ -80,6 +80,10 @@ pub struct LogSummary {
     pub cut: bool,
     /// Retention has removed its bytes.
     pub expired: bool,
+    /// Staff saved it from Diagnose.
+    pub pasted: bool,
+    #[serde(skip)]
+    pub id: i64,
     pub received_at: DateTime<Utc>,
 }
 
@@ -212,7 +216,7 @@ impl From<&Run> for RunSummary {
 }
 
 impl From<Log> for LogSummary {
-    fn from(Log { name, size, line_count, cut, expired, received_at, .. }: Log) -> Self {
-        Self { name, size, line_count, cut, expired, received_at }
+    fn from(Log { id, name, size, line_count, cut, expired, pasted, received_at, .. }: Log) -> Self {
+        Self { name, size, line_count, cut, expired, pasted, id, received_at }
     }
 }

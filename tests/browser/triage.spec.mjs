@@ -94,11 +94,12 @@ for (const [cluster, file, node] of [
 ]) {
   test(`saving the six jobs of ${file} leads to their repeat offender`, { skip: !existsSync(file) }, async (t) => {
     const page = await site.page(t);
-    await paste(page, "/diagnose", readFileSync(file, "utf8"));
+    await site.api("PATCH", `/clusters/${cluster}`, {});
+    await paste(page, `/diagnose?cluster=${cluster}`, readFileSync(file, "utf8"));
+    assert.equal(await page.locator(".plan").count(), 6);
     assert.equal(await page.locator(".draft").count(), 6);
     assert.equal(await page.locator(".repeat strong").textContent(), node);
     await assertAccessible(page);
-    await page.locator("#review [name=cluster]").fill(cluster);
     await go(page, button(page, "Save ticked jobs"));
     assert.equal(await page.locator(".notice.good").textContent(), `Saved 6 jobs to ${cluster}.`);
     await assertAccessible(page);
@@ -137,17 +138,29 @@ test("a log opens at its cause, and a search goes on by itself to the far end", 
 });
 
 test("dropped files are diagnosed and saved, also a compressed one", async (t) => {
+  await site.api("PATCH", "/clusters/c7", {});
   const page = await site.page(t);
   await page.goto("/diagnose");
-  await drop(page, { "slurm-81.out": eccError("n09"), "slurm-82.out": eccError("n09") });
+  const withReturns = `10%\r20%\r\n${eccError("n09")}`;
+  await drop(page, { "slurm-81.out": eccError("n09"), "slurm-82.out": withReturns });
   assert.match(await page.locator(".repeat").textContent(), /n09 .* 81, 82/);
+  for (const date of await page.getByLabel("Date").all()) await date.fill("2019-03-10");
+  await page.locator("#review [name=cluster]").fill("c7");
+  await go(page, button(page, "Save ticked jobs"));
+  await assertAccessible(page);
+  await go(page, button(page, "Confirm and save"));
+  assert.equal(await site.api("GET", "/clusters/c7/jobs/82/logs/slurm-82.out"), withReturns);
+  await go(page, button(page, "Undo the save"));
+  assert.deepEqual((await site.api("GET", "/jobs?cluster=c7")).items, []);
 
   await page.goto("/diagnose");
   const file = { name: "slurm-83.out.gz", mimeType: "application/gzip", buffer: gzipSync(eccError("n09")) };
   await page.getByLabel("Choose files").setInputFiles(file);
   await page.getByLabel("Date").fill("2019-03-11");
   await page.locator("#review [name=cluster]").fill("c7");
-  await go(page, button(page, "Save as a job"));
+  await button(page, "Save as a job").click();
+  await button(page, "Confirm and save").waitFor();
+  await go(page, button(page, "Confirm and save"));
   assert.equal(await page.locator("h1").textContent(), "Job 83");
   assert.equal(await site.api("GET", "/clusters/c7/jobs/83/logs/slurm-83.out"), eccError("n09"));
 });

@@ -12,21 +12,48 @@ fn paste(server: &Server, text: &str) -> Html {
     Html::parse_document(&submit(server, "/diagnose", &[("text", &text.replace('\n', "\r\n"))]).ok().text())
 }
 
-/// Sends the form of a review as a browser would, with these values in the fields that are empty.
-fn save(server: &Server, review: &Html, typed: &[(&str, &str)]) -> Reply {
-    let sent = Selector::parse("#review :is(textarea, input:not([type=checkbox]), [checked])").unwrap();
+/// Sends a form as a browser would, with these values in the fields that are empty, and as the cluster.
+fn send(server: &Server, page: &Html, form: &str, typed: &[(&str, &str)]) -> Reply {
+    let sent = format!("{form} :is(textarea, input:not([type=checkbox]), [checked])[name]");
     let field = |field: scraper::ElementRef<'_>| {
         let name = field.attr("name").unwrap().to_owned();
         let value = field.attr("value").map_or_else(|| field.text().collect(), String::from);
-        let typed = typed.iter().find(|(key, _)| *key == name && value.is_empty());
+        let typed = typed.iter().find(|(key, _)| *key == name && (value.is_empty() || name == "cluster"));
         (name, typed.map_or(value, |(_, value)| value.to_string()))
     };
-    let fields: Vec<_> = review.select(&sent).map(field).collect();
-    submit(
-        server,
-        "/diagnose/save",
-        &fields.iter().map(|(name, value)| (&**name, &**value)).collect::<Vec<_>>(),
-    )
+    let fields: Vec<_> = page.select(&Selector::parse(&sent).unwrap()).map(field).collect();
+    let mut fields: Vec<_> = fields.iter().map(|(name, value)| (&**name, &**value)).collect();
+    fields.extend(typed.iter().filter(|(name, _)| *name == "new_cluster"));
+    submit(server, &attributes(page, form, "action")[0], &fields)
+}
+
+/// Saves, and confirms the plans if the page asks.
+fn save(server: &Server, review: &Html, typed: &[(&str, &str)]) -> Reply {
+    let reply = send(server, review, "#review", typed);
+    if reply.status != 200 {
+        return reply;
+    }
+    send(server, &Html::parse_document(&reply.text()), "#review", &[])
+}
+
+/// Pastes and saves a text, and gives the page that follows.
+fn save_text(server: &Server, text: &str, typed: &[(&str, &str)]) -> Html {
+    follow(server, &save(server, &paste(server, text), typed))
+}
+
+fn refusal(reply: &Reply) -> String {
+    assert_eq!(reply.status, 422, "{}", reply.text());
+    text(&Html::parse_document(&reply.text()), ".notice.bad")
+}
+
+fn undo(server: &Server, page: &Html) {
+    let undone = follow(server, &send(server, page, "[action$='/undo']", &[]));
+    assert_eq!(text(&undone, ".notice.good"), "The save is undone.");
+}
+
+fn facts(server: &Server, id: &str, fields: &[&str]) -> Value {
+    let job = server.get(&format!("{C}/jobs/{id}"));
+    fields.iter().map(|field| job[field].clone()).collect()
 }
 
 fn stored(server: &Server) -> Value {
@@ -159,7 +186,10 @@ fn files_are_jobs_named_after_them_and_a_large_one_is_saved_byte_for_byte() {
     assert!(text(&Html::parse_document(&review), "pre.cause").contains("libwave.so.2"));
     let path = "/diagnose/file/save?file=slurm-7.out&keep=yes&job_id=7&cluster=c1";
     assert_eq!(server.send("POST", path, &[], &log).status, 422);
-    follow(&server, &server.send("POST", &format!("{path}&date=2019-03-01"), &[], &log));
+    let path = format!("{path}&date=2019-03-01");
+    let plan = Html::parse_document(&server.send("POST", &path, &[], &log).ok().text());
+    let seen = &attributes(&plan, "[name=seen]", "value")[0];
+    follow(&server, &server.send("POST", &format!("{path}&seen={seen}"), &[], &log));
     assert_eq!(server.api("GET", &format!("{C}/jobs/7/logs/slurm-7.out"), Value::Null).body, log);
 }
 
@@ -175,4 +205,149 @@ fn too_many_jobs_or_no_text_get_a_message() {
     }
     let answer = ask(&server, many);
     assert_eq!((answer["jobs"].as_array().unwrap().len(), &answer["job_count"]), (100, &json!(101)));
+}
+
+#[test]
+fn a_save_shows_its_changes_first_and_again_if_they_have_changed() {
+    let server = Server::start();
+    server.post_jobs([job("1", 1, json!({}))]);
+    let review = paste(&server, &format!("job 70 (4 March 2019)\n{NO_LIBRARY}"));
+    assert_eq!(text(&review, ".plan"), "Adds job 70 to c1, with the date 2019-03-04.");
+    let asked = send(&server, &review, "#review", &[("user", "u1"), ("nodes", "n[03-05]")]).ok();
+    let asked = Html::parse_document(&asked.text());
+    assert!(text(&asked, ".plan").ends_with("the user u1 and the nodes n[03-05] (1 new to c1)."));
+    assert_eq!(each(&stored(&server), "job_id"), ["1"]);
+
+    server.post_jobs([job("70", 4, json!({}))]);
+    let again = Html::parse_document(&send(&server, &asked, "#review", &[]).ok().text());
+    assert!(text(&again, ".plan").starts_with("Adds this text as a log of job 70 (u1, 2019-03-04)."));
+    follow(&server, &send(&server, &again, "#review", &[]));
+}
+
+#[test]
+fn one_error_in_the_tickets_of_two_users_or_two_days_is_two_jobs() {
+    let server = Server::start();
+    let tickets = [("ann", "2019-03-04"), ("bob", "2019-03-04"), ("bob", "2019-03-05")];
+    for (user, date) in [tickets, tickets].concat() {
+        save_text(&server, NO_LIBRARY, &[("cluster", "c1"), ("user", user), ("date", date)]);
+    }
+    assert_eq!(each(&stored(&server), "user"), ["ann", "bob", "bob"]);
+    assert_eq!(server.database.sql("select count(distinct job_id) from runs"), ["3"]);
+    assert_eq!(server.database.sql("select count(*) from logs"), ["3"]);
+}
+
+#[test]
+fn a_ticket_that_has_grown_or_is_quoted_adds_no_job() {
+    let server = Server::start();
+    let ticket = format!("Hello,\nmy job died:\n{}Regards\n", ecc_error("n02"));
+    let quoted: String = ticket.lines().map(|line| format!("> {line}\n")).collect();
+    for (pasted, date, logs) in [
+        (ticket.clone(), "2019-03-04", "1"),
+        (quoted.clone(), "2019-03-04", "1"),
+        (ticket.replace("Regards", "It ran well last week.\nRegards"), "2019-03-04", "2"),
+        (format!("Any news?\n\nOn Monday, Ann wrote:\n{quoted}"), "2019-03-08", "3"),
+    ] {
+        save_text(&server, &pasted, &[("cluster", "c1"), ("date", date)]);
+        assert_eq!(each(&stored(&server), "at"), ["2019-03-04T00:00:00Z"], "{pasted}");
+        assert_eq!(server.database.sql("select count(*) from logs"), [logs], "{pasted}");
+    }
+
+    save_text(&server, TICKET, &[]);
+    let reply: String = TICKET.lines().map(|line| format!("> {line}\n")).collect();
+    save_text(&server, &format!("Any news?\n{reply}Thanks\n"), &[]);
+    assert_eq!(stored(&server).as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn the_scheduler_outranks_the_log_and_the_log_what_is_pasted_or_typed() {
+    let server = Server::start();
+    server.post_jobs([job("70", 4, json!({"log": NO_LIBRARY}))]);
+    let ticket = |id| format!("job {id} (7 March 2019)\n{}", ecc_error("n02"));
+    let typed = [("name", "guess"), ("nodes", "n[02-09]")];
+    let of_another = save(&server, &paste(&server, &ticket("70")), &[("user", "u2")]);
+    assert!(refusal(&of_another).contains("job 70 (u1, 2019-03-04)"));
+    let elsewhere = save(&server, &paste(&server, &ticket("71")), &[("nodes", "n[07-09]")]);
+    assert!(refusal(&elsewhere).contains("failed on n02"));
+
+    save_text(&server, &ticket("70"), &typed);
+    save_text(&server, &ticket("71"), &typed);
+    server.post_jobs([job("71", 4, json!({}))]);
+    for id in ["70", "71"] {
+        assert_eq!(
+            facts(&server, id, &["run_count", "name", "nodes", "node_count", "at", "log_modified_at"]),
+            json!([1, "wave", "n[01-04]", 4, "2019-03-04T12:00:00Z", null])
+        );
+    }
+    assert_eq!(each(&server.get(&format!("{C}/nodes/n02"))["failures"], "job_id"), ["71"]);
+}
+
+#[test]
+fn a_number_of_nodes_is_no_hostlist() {
+    let server = Server::start();
+    let review = |id| paste(&server, &format!("job {id} (7 March 2019)\n{NO_LIBRARY}"));
+    for (id, typed) in [("70", "2000 nodes"), ("71", "2,000"), ("72", "2000")] {
+        follow(&server, &save(&server, &review(id), &[("cluster", "c1"), ("nodes", typed)]));
+        assert_eq!(facts(&server, id, &["nodes", "node_count"]), json!([null, 2000]));
+    }
+    for typed in ["all of them", "64 GPU nodes"] {
+        assert!(
+            refusal(&save(&server, &review("73"), &[("nodes", typed)])).contains("is no node"),
+            "{typed}"
+        );
+    }
+    assert_eq!(server.database.sql("select count(*) from names"), ["0"]);
+}
+
+#[test]
+fn what_is_saved_is_what_was_given() {
+    let server = Server::start();
+    let download = |path| server.api("GET", &format!("{C}/jobs/{path}"), Value::Null).ok().body;
+    let typed = [("cluster", "c1"), ("date", "2019-03-04")];
+    let pasted = format!("\njob 70\n{}", NO_LIBRARY.replace(' ', "\u{a0}"));
+    save_text(&server, &pasted, &typed);
+    assert_eq!(download("70/logs/pasted.txt"), pasted.as_bytes());
+
+    let file = [&b"\xef\xbb\xbfw\xe4rme 10%\r20%\r\n\0"[..], NO_LIBRARY.as_bytes()].concat();
+    let review = submit(&server, "/diagnose", &[("file", "slurm-71.out"), ("bytes", &hex::encode(&file))]);
+    follow(&server, &save(&server, &Html::parse_document(&review.ok().text()), &typed));
+    assert_eq!(download("71/logs/slurm-71.out"), file);
+}
+
+#[test]
+fn a_slip_in_the_clusters_name_makes_no_cluster() {
+    let server = Server::start();
+    server.post_jobs([job("1", 1, json!({}))]);
+    let review = paste(&server, &format!("job 70 (7 March 2019)\n{NO_LIBRARY}"));
+    follow(&server, &save(&server, &review, &[("cluster", "C1")]));
+    assert!(refusal(&save(&server, &review, &[("cluster", "1c")])).contains("choose among c1"));
+    assert_eq!(server.database.sql("select name from clusters"), ["c1"]);
+    follow(&server, &save(&server, &review, &[("cluster", "c2"), ("new_cluster", "c2")]));
+    assert_eq!(each(&stored(&server), "cluster"), ["c1", "c1", "c2"]);
+}
+
+#[test]
+fn undoing_a_save_takes_back_all_that_it_added_and_nothing_else() {
+    let server = Server::start();
+    server.post_jobs([job("70", 4, json!({"name": null}))]);
+    let before = server.get(&format!("{C}/jobs/70"));
+    let log = ecc_error("n02");
+    let ticket = format!("job 70\n{log}job 71 (5 March 2019)\n{log}job 72 (6 March 2019)\n{log}");
+    let saved = save_text(&server, &ticket, &[("name", "guess")]);
+    assert_eq!(facts(&server, "70", &["name", "log_count"]), json!(["guess", 1]));
+    server.post_jobs([job("72", 6, json!({"name": "guess"}))]);
+    assert_eq!(submit(&viewer(&server), "/diagnose/undo", &[("logs", "1")]).status, 403);
+
+    undo(&server, &saved);
+    assert_eq!(each(&stored(&server), "job_id"), ["70", "72"]);
+    assert_eq!(server.get(&format!("{C}/jobs/70")), before);
+    assert_eq!(facts(&server, "72", &["name", "log_count"]), json!(["guess", 0]));
+    assert_eq!(server.get(&format!("{C}/nodes/n02"))["failures"], json!([]));
+
+    let alone = format!("job 73 (5 March 2019)\n{log}");
+    undo(&server, &save_text(&server, &alone, &[]));
+    assert_eq!(each(&stored(&server), "job_id"), ["70", "72"]);
+
+    let page = save_text(&server, &alone, &[]);
+    server.put_log(&format!("{C}/jobs/73/logs/pasted.txt"), &alone).ok();
+    assert_eq!(send(&server, &page, "[action$='/undo']", &[]).status, 410, "an upload is not undone");
 }

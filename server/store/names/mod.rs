@@ -74,7 +74,10 @@ impl Names {
         if directory.nodes().iter().all(|node| node.confirmed) {
             return Ok(directory);
         }
-        let query = "select array(select distinct name_id from node_events where cluster_id = $1),
+        let query = "select array(select distinct name_id from node_events where cluster_id = $1
+                                  union
+                                  select unnest(name_ids) from runs join logs on run_id = runs.id
+                                  where cluster_id = $1 and pasted),
                             array(select distinct unnest(origin_ids) from failures
                                   where cluster_id = $1 and origin_scope = 'some')";
         let (reported, cited): (Vec<i32>, Vec<i32>) =

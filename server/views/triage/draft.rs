@@ -1,21 +1,21 @@
 //! A pasted job on its way to being saved.
 
-use std::io::Read;
 use std::sync::LazyLock;
 
+use bstr::ByteSlice;
 use chrono::{DateTime, Datelike, Month, NaiveDate, NaiveTime, TimeDelta, Utc};
 use itertools::Itertools;
-use rapsheet_ingest::job::{ClusterName, JobId, JobRecord};
-use rapsheet_ingest::nodes::Hostlist;
+use rapsheet_ingest::job::{ClusterName, JobRecord};
+use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use rapsheet_ingest::ticket;
 use regex::Regex;
 
 use super::diagnose::Answer;
+use super::wording;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::intake::{self, LogName, Stored, Writer};
-use crate::store::clusters;
-use crate::store::runs::{self, Run};
+use crate::intake::paste;
+use crate::store::names::Directory;
 use crate::views::fleet::activity::day_start;
 
 /// The most jobs of one ticket.
@@ -23,7 +23,7 @@ pub const MAX_JOBS: usize = 100;
 pub const PASTED_LOG: &str = "pasted.txt";
 const STAND_IN_PREFIX: &str = "pasted-";
 const STAND_IN_DIGITS: usize = 6;
-/// A date from a ticket may be this far from the run that it means.
+/// A date from another zone may lie this far ahead.
 const SLACK: TimeDelta = TimeDelta::hours(36);
 
 /// What the text gave and staff then typed. An empty field is unknown.
@@ -40,14 +40,13 @@ pub struct Draft {
     pub file: String,
     /// None for a file that the browser holds.
     pub text: Option<String>,
+    /// The bytes of a file. `text` only shows them, since a form would change their line ends.
+    pub bytes: Option<Vec<u8>>,
     pub keep: bool,
 }
 
-/// A draft that has passed its checks.
-pub struct Checked {
-    record: JobRecord,
-    run: Option<i64>,
-    file: LogName,
+pub(super) fn stand_in(hash: blake3::Hash) -> String {
+    format!("{STAND_IN_PREFIX}{}", &hash.to_hex()[..STAND_IN_DIGITS])
 }
 
 pub fn is_stand_in(job_id: &str) -> bool {
@@ -76,7 +75,7 @@ pub fn propose(reviews: &mut [(Draft, Answer)]) {
 impl Draft {
     pub fn of_part(file: &str, part: ticket::Job) -> Self {
         // The same text is the same job, however its lines end.
-        let hash = blake3::hash(part.text.split_whitespace().join(" ").as_bytes());
+        let hash = blake3::hash(wording::words(&part.text).join(" ").as_bytes());
         let unnamed = Self::of_file(file, hash);
         Self {
             job_id: part.job_id.map_or(unnamed.job_id, |id| id.job().to_owned()),
@@ -86,13 +85,29 @@ impl Draft {
         }
     }
 
+    /// The jobs of a file that is small enough to travel in a form.
+    pub fn of_bytes(file: &str, bytes: Vec<u8>) -> Vec<Self> {
+        let parts = ticket::split(&bytes.to_str_lossy()).into_iter();
+        let mut drafts = parts
+            .map(|part| Self { bytes: Some(part.text.clone().into()), ..Self::of_part(file, part) })
+            .collect_vec();
+        if let [whole] = &mut drafts[..] {
+            whole.bytes = Some(bytes);
+        }
+        drafts
+    }
+
     pub fn of_file(file: &str, hash: blake3::Hash) -> Self {
         static ID_IN_NAME: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?:^slurm-|\.[oe])([0-9]+(?:_[0-9]+)?)(?:\.out|\.err)?$").expect("a valid pattern")
         });
-        let stand_in = || format!("{STAND_IN_PREFIX}{}", &hash.to_hex()[..STAND_IN_DIGITS]);
-        let job_id = ID_IN_NAME.captures(file).map_or_else(stand_in, |found| found[1].to_owned());
+        let job_id = ID_IN_NAME.captures(file).map_or_else(|| stand_in(hash), |found| found[1].to_owned());
         Self { job_id, file: file.into(), ..Self::default() }
+    }
+
+    /// What is saved as its log.
+    pub fn content(self) -> Vec<u8> {
+        self.bytes.or(self.text.map(String::into_bytes)).unwrap_or_default()
     }
 
     /// Whether a year is all that its date lacks.
@@ -101,38 +116,40 @@ impl Draft {
         self.date.is_empty() && heading_day(&self.heading_date, Some(A_LEAP_YEAR)).is_some()
     }
 
-    /// Finds the run that it belongs to, if one is on record. Any other job needs a date.
-    pub async fn check(&self, app: &App, cluster: &ClusterName, year: Option<i32>) -> Result<Checked> {
-        let job_id: JobId = self.job_id.parse().map_err(Error::bad_input)?;
-        let known = clusters::find(&app.db, cluster.as_str()).await?;
-        let runs = match &known {
-            Some(known) => runs::find(&app.db, known.id, &job_id).await?,
-            None => Vec::new(),
-        };
-        let at = self.moment(known.map(|known| known.time_zone).unwrap_or_default(), year)?;
-        let run = runs.iter().find(|run| at.is_none_or(|at| may_hold(run, at)));
-        if run.is_none() && at.is_none() {
-            return Err(Error::BadInput(
-                "its text gives no full date: enter the day on which it failed".into(),
-            ));
-        }
-        let nodes: Option<Hostlist> =
-            typed(&self.nodes).map(str::parse).transpose().map_err(Error::bad_input)?;
-        nodes.iter().try_for_each(|nodes| app.limits.check_hosts(nodes)).map_err(Error::BadInput)?;
-        let record = JobRecord {
+    /// Its facts but for the date, checked.
+    pub(super) fn record(
+        &self,
+        app: &App,
+        cluster: &ClusterName,
+        directory: &Directory,
+    ) -> Result<JobRecord> {
+        let mut record = JobRecord {
             user: typed(&self.user).map(String::from),
             name: typed(&self.name).map(String::from),
-            nodes,
-            // An end tells this run from others of its id. It is claimed only then, because a wrong one
-            // would keep the scheduler's own record from finding the run later.
-            ended_at: at.filter(|_| run.is_none() && !runs.is_empty()),
-            log_modified_at: at.filter(|_| run.is_none_or(is_undated)),
-            ..JobRecord::new(cluster.clone(), job_id)
+            ..JobRecord::new(cluster.clone(), self.job_id.parse().map_err(Error::bad_input)?)
         };
-        Ok(Checked { record, run: run.map(|run| run.id), file: LogName::new(self.file.clone(), false)? })
+        if let Some(allocation) = typed(&self.nodes) {
+            record.node_count = node_count(allocation);
+            if record.node_count.is_none() {
+                record.nodes = Some(allocation.parse().map_err(Error::bad_input)?);
+            }
+        }
+        paste::check(app, &record)?;
+        let is_word = |host: &NodeName| {
+            let has = |kind: fn(char) -> bool| host.as_str().contains(kind);
+            let is_numbered = has(char::is_alphabetic) && has(char::is_numeric);
+            !is_numbered && !host.is_address() && directory.by_name(host).is_none()
+        };
+        let word = record.nodes.iter().flat_map(Hostlist::hosts).find(is_word);
+        match word {
+            Some(word) => Err(Error::BadInput(format!(
+                "“{word}” is no node: write its allocation as a hostlist such as n[01-04], or as a number of nodes"
+            ))),
+            None => Ok(record),
+        }
     }
 
-    fn moment(&self, zone: chrono_tz::Tz, year: Option<i32>) -> Result<Option<DateTime<Utc>>> {
+    pub(super) fn moment(&self, zone: chrono_tz::Tz, year: Option<i32>) -> Result<Option<DateTime<Utc>>> {
         let refuse = |what: &str| Error::BadInput(what.into());
         let date = typed(&self.date).map(str::parse::<NaiveDate>).transpose();
         let date = date.map_err(|_| refuse("write its date as 2016-08-24"))?;
@@ -148,24 +165,20 @@ impl Draft {
     }
 }
 
-impl Checked {
-    pub async fn save(self, app: &App, log: impl Read + Send + 'static) -> Result<Stored> {
-        let stored = intake::store_log(app, self.record, self.run, self.file, log, Writer::default()).await?;
-        app.findings.forget(&clusters::get(&app.db, stored.cluster.as_str()).await?);
-        Ok(stored)
-    }
-}
-
 fn typed(field: &str) -> Option<&str> {
     Some(field.trim()).filter(|text| !text.is_empty())
 }
 
-fn is_undated(run: &Run) -> bool {
-    run.at == run.received_at
-}
-
-fn may_hold(run: &Run, at: DateTime<Utc>) -> bool {
-    is_undated(run) || (run.started_at.unwrap_or(run.at) - SLACK..=run.at + SLACK).contains(&at)
+/// The number in `64` or `2,000 nodes`.
+fn node_count(allocation: &str) -> Option<u32> {
+    static COUNT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^(\d+|\d{1,3}(?:[,.' ]\d{3})+) *(?:nodes?)?$").expect("a valid pattern")
+    });
+    COUNT.captures(allocation)?[1]
+        .replace(|c: char| !c.is_ascii_digit(), "")
+        .parse()
+        .ok()
+        .filter(|&count| count > 0)
 }
 
 /// The day that a heading without a year must mean, given the dates of the ticket's other jobs.

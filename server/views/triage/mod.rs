@@ -11,11 +11,13 @@ pub mod log;
 pub mod log_search;
 mod near;
 pub mod params;
+pub mod plan;
 mod reply;
 mod scope;
 pub mod signature;
 pub mod signatures;
 mod trend;
+mod wording;
 
 use std::sync::Arc;
 

@@ -33,6 +33,7 @@ pub fn routes() -> Router<App> {
         .route("/clusters/{cluster}/jobs/{job}/logs/{log}", get(log::show))
         .route("/diagnose", get(diagnose::ask).post(diagnose::review))
         .route("/diagnose/save", post(diagnose::save))
+        .route("/diagnose/undo", post(diagnose::undo))
         .route("/diagnose/file", post(diagnose::review_file))
         .route("/diagnose/file/save", post(diagnose::save_file))
 }
