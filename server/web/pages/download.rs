@@ -2,6 +2,7 @@
 
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use rapsheet_ingest::hide_secrets;
 
 use crate::error::Result;
 use crate::text::cells;
@@ -15,6 +16,7 @@ pub fn csv<const N: usize>(
 ) -> Result<Response> {
     let disposition = format!("attachment; filename=\"{}.csv\"", segment(name));
     let headers = [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, &disposition)];
+    let rows = rows.into_iter().map(|row| row.map(|cell| hide_secrets(&cell).into_owned()));
     Ok((headers, cells::csv(columns, rows)?).into_response())
 }
 
