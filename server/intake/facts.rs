@@ -93,6 +93,13 @@ fn correct_from_job(run: &mut Run, record: &JobRecord) {
     set(&mut run.exit_code, record.exit_code);
     set(&mut run.failed_node, record.failed_node.as_ref().map(ToString::to_string));
     set(&mut run.no_log_reason, record.no_log_reason.clone());
+    // An import knows only the uid of whom the collector has named.
+    if record.cancelled_by.as_ref().is_some_and(|who| who.parse::<u32>().is_ok()) {
+        fill(&mut run.cancelled_by, record.cancelled_by.clone());
+    } else {
+        set(&mut run.cancelled_by, record.cancelled_by.clone());
+    }
+    run.never_started = (run.never_started || record.never_started) && run.nodes.is_none();
 }
 
 fn fill_from_step(run: &mut Run, record: &JobRecord, step: &str) {
@@ -158,6 +165,8 @@ pub(super) fn fill_from_twin(run: &mut Run, twin: &Run) -> bool {
     fill(&mut run.exit_code, twin.exit_code);
     fill(&mut run.failed_node, twin.failed_node);
     fill(&mut run.no_log_reason, twin.no_log_reason);
+    fill(&mut run.cancelled_by, twin.cancelled_by);
+    run.never_started = (run.never_started || twin.never_started) && run.nodes.is_none();
     run.log_modified_at = run.log_modified_at.max(twin.log_modified_at);
     got_nodes
 }

@@ -99,7 +99,13 @@ impl Submission {
 
 /// Treats what is empty as missing, and keeps times as exact as Postgres does.
 fn tidy(record: &mut JobRecord) {
-    for text in [&mut record.user, &mut record.name, &mut record.partition, &mut record.no_log_reason] {
+    for text in [
+        &mut record.user,
+        &mut record.name,
+        &mut record.partition,
+        &mut record.cancelled_by,
+        &mut record.no_log_reason,
+    ] {
         text.take_if(|text| text.trim().is_empty());
     }
     for time in [&mut record.started_at, &mut record.ended_at, &mut record.log_modified_at] {
@@ -116,6 +122,7 @@ fn check(record: &JobRecord, limits: &Limits) -> Result<(), Refusal> {
     let field =
         |field, checked: Result<(), String>| checked.map_err(|reason| Refusal::Invalid { field, reason });
     field("user", check_text(record.user.as_deref(), MAX_USER_LENGTH))?;
+    field("cancelled_by", check_text(record.cancelled_by.as_deref(), MAX_USER_LENGTH))?;
     field("name", check_text(record.name.as_deref(), MAX_TEXT_LENGTH))?;
     field("partition", check_text(record.partition.as_deref(), MAX_TEXT_LENGTH))?;
     field("no_log_reason", check_text(record.no_log_reason.as_deref(), 8 * MAX_TEXT_LENGTH))?;

@@ -40,6 +40,8 @@ pub struct Run {
     pub self_reported: bool,
     /// The bits of `Typed`.
     pub typed: i16,
+    pub cancelled_by: Option<String>,
+    pub never_started: bool,
 }
 
 /// What only a paste has said of a run, and any record replaces. The values are stored.
@@ -114,6 +116,7 @@ impl Run {
             task_count: self.task_count.map(i32::cast_unsigned),
             steps: self.steps().to_vec(),
             failed_node: self.failed_node.as_ref().and_then(|name| name.parse().ok()),
+            never_started: self.never_started,
         }
     }
 

@@ -43,6 +43,10 @@ pub struct JobView {
     pub exit_code: Option<i32>,
     pub steps: Vec<Step>,
     pub failed_node: Option<String>,
+    /// A user's name, or the uid where only that is known.
+    pub cancelled_by: Option<String>,
+    /// It ended while it still waited for nodes.
+    pub never_started: bool,
     pub no_log_reason: Option<String>,
     pub log_modified_at: Option<DateTime<Utc>>,
     /// Its place in time: its end, else the best that is known, at worst `received_at`.
@@ -157,6 +161,8 @@ pub async fn get(app: &App, cluster: &Cluster, job: &str, choice: RunChoice) -> 
         ended_at: run.ended_at,
         exit_code: run.exit_code,
         failed_node: run.failed_node,
+        cancelled_by: run.cancelled_by,
+        never_started: run.never_started,
         no_log_reason: run.no_log_reason,
         log_modified_at: run.log_modified_at,
         at: run.at,

@@ -76,3 +76,16 @@ fn power_saving_that_was_stored_as_a_drain_goes() {
     assert_eq!(column(&events, "kind"), json!(["returned", "drained", "returned", "drained"]));
     assert_eq!(column(&events, "note"), json!(["", "Powered down", "", "fan"]));
 }
+
+#[test]
+fn stored_jobs_that_never_started_are_marked() {
+    let server = upgraded(
+        "insert into clusters (name) values ('c1');
+         insert into runs (cluster_id, job_id, state, started_at, ended_at, has_log, at, received_at)
+         values (1, '7', 'CANCELLED', '2026-03-02', '2026-03-02', false, now(), now()),
+                (1, '8', 'CANCELLED', '2026-03-01', '2026-03-02', false, now(), now())",
+    );
+    let marks =
+        ["7", "8"].map(|job| server.get(&format!("/clusters/c1/jobs/{job}"))["never_started"].clone());
+    assert_eq!(marks, [true, false]);
+}

@@ -70,7 +70,9 @@ class Site:
             job_id = self.cluster.submit("trap 'sleep 3; echo saved; exit' TERM; echo up; sleep 900 & wait")
             self.cluster.wait_for_output(job_id, "up")
             self.cluster.slurm("scancel", job_id)
-            self.check(job_id, "CANCELLED", "cancelled", [])
+            job = self.check(job_id, "CANCELLED", "cancelled", [])
+            who = "root" if self.accounting else None
+            self.assertEqual((job["cancelled_by"], job["never_started"]), (who, False))
             self.assertIn("saved", self.cluster.server.log(job_id, f"slurm-{job_id}.out") or "")
 
         def test_a_job_cancelled_before_it_started(self) -> None:
@@ -78,6 +80,7 @@ class Site:
             self.cluster.slurm("scancel", job_id)
             job = self.cluster.arrived(job_id)
             self.assertEqual((job["state"], job["no_log_reason"]), ("CANCELLED", "the job never started"))
+            self.assertTrue(job["never_started"])
 
         def test_an_output_file_that_cannot_be_opened(self) -> None:
             job = self.cluster.arrived(self.cluster.submit("true", "-o", "/nonexistent/log", "-w", "node01"))

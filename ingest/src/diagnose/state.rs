@@ -46,6 +46,9 @@ impl Ruling<'_> {
 
     pub fn account(self, run: &Run) -> Account {
         let text = match run.facts.exit_code.filter(|&code| code != 0) {
+            _ if run.facts.never_started => {
+                format!("The scheduler reports {} before the job had started.", self.state)
+            }
             Some(code) => {
                 let meaning =
                     exit_code_meaning(code).map(|meaning| format!(" ({meaning})")).unwrap_or_default();

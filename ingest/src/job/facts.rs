@@ -20,6 +20,8 @@ pub struct Facts {
     pub steps: Vec<Step>,
     /// The node that the scheduler blames for a `NODE_FAIL`.
     pub failed_node: Option<NodeName>,
+    /// Whether it ended while it still waited for nodes.
+    pub never_started: bool,
 }
 
 /// One step of a run.
