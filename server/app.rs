@@ -12,7 +12,7 @@ use crate::delivery::DeliveryArgs;
 use crate::intake::Queue;
 use crate::limits::Limits;
 use crate::store::names::Names;
-use crate::views;
+use crate::views::findings::Assessments;
 use crate::web::auth::{Auth, AuthArgs};
 use crate::web::metrics::Metrics;
 
@@ -50,17 +50,17 @@ pub struct Shared {
     pub queue: Queue,
     pub auth: Auth,
     pub delivery: DeliveryArgs,
-    pub names: Names,
-    pub findings: views::findings::Cache,
-    pub fleet: views::fleet::Cache,
-    pub triage: views::triage::Cache,
+    pub names: Arc<Names>,
+    pub assessments: Arc<Assessments>,
     pub metrics: Metrics,
     public_url: Url,
 }
 
 impl App {
     pub fn new(db: PgPool, catalogue: Catalogue, settings: Settings) -> anyhow::Result<Self> {
+        let names = Arc::new(Names::default());
         Ok(Self(Arc::new(Shared {
+            assessments: Arc::new(Assessments::new(db.clone(), names.clone())),
             db,
             catalogue,
             uploads: Arc::new(Semaphore::new(settings.limits.max_uploads.into())),
@@ -68,10 +68,7 @@ impl App {
             auth: Auth::new(settings.auth)?,
             delivery: settings.delivery,
             queue: Queue::default(),
-            names: Names::default(),
-            findings: Default::default(),
-            fleet: Default::default(),
-            triage: Default::default(),
+            names,
             metrics: Metrics::default(),
             public_url: settings.public_url.map_or_else(|| "http://localhost".parse(), Ok)?,
         })))

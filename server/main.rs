@@ -19,6 +19,7 @@ mod text;
 mod unpack;
 mod views;
 mod web;
+mod worker;
 
 use std::process::ExitCode;
 

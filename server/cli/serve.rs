@@ -6,10 +6,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{LogArgs, RuleArgs};
 use crate::app::{App, Settings};
-use crate::intake::{reanalyze, retention};
+use crate::intake::reanalyze;
 use crate::store::database::{Database, DatabaseArgs};
 use crate::web::auth;
-use crate::{delivery, demo, web};
+use crate::{demo, web, worker};
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -52,14 +52,13 @@ async fn serve(mut args: Args) -> Result<()> {
         demo::fill(&app).await?;
     }
     auth::greet(&app).await?;
-    tokio::spawn(delivery::run(app.clone()));
-    if let Some(keep) = args.keep_logs {
-        tokio::spawn(retention::run(app.db.clone(), keep));
-    }
+    app.delivery.warn_if_mail_cannot_be_sent();
+    let worker = tokio::spawn(worker::run(app.clone(), args.keep_logs));
 
     let stop = stop_signal()?;
     tracing::info!("listening on http://{address}");
     web::listen::serve(listener, web::routes::site(app.clone()), app.limits.max_stall, stop).await;
+    worker.abort();
     database.close().await;
     Ok(())
 }

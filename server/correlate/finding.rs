@@ -14,6 +14,11 @@ use super::verdicts::{Case, Pattern, Place, Trial, Verdict};
 use super::words::average;
 use crate::text::format::count;
 
+/// The next step for a finding whose nodes are drained, and for one whose nodes have only just returned.
+pub const OUT_OF_SERVICE: &str =
+    "It is out of service. Record a repair when it is mended, or clear it if it proves sound.";
+pub const BACK_IN_SERVICE: &str = "It is back in service. Watch its next jobs.";
+
 /// A finding beside those of an earlier window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, Serialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -174,9 +179,7 @@ impl Finding {
     fn next_step(&self, scope: &Scope) -> String {
         let was_repaired = matches!(scope.service[self.nodes[0]].reset, Some((EventKind::Repaired, _)));
         let step = match (self.verdict, self.pattern) {
-            _ if self.out_since.is_some() => {
-                "It is out of service. Record a repair when it is mended, or clear it if it proves sound."
-            }
+            _ if self.out_since.is_some() => OUT_OF_SERVICE,
             (_, Pattern::Place) => {
                 "Check what these nodes share: power, cooling, the backplane and the switch."
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::chance;
@@ -18,7 +18,7 @@ const BY_CHANCE: f64 = 0.05;
 const NAMES_SHOWN: usize = 4;
 
 /// What the failures of a signature have in common.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, ToSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, Serialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Follows {

@@ -19,7 +19,7 @@ mod workload;
 
 use itertools::Itertools;
 
-pub use finding::{Finding, Status};
+pub use finding::{BACK_IN_SERVICE, Finding, OUT_OF_SERVICE, Status};
 pub use follows::{Conclusion, Follows};
 use history::{DAY, History, Time, Window};
 pub use incidents::Incident;
@@ -27,6 +27,7 @@ pub use node_set::NodeSet;
 pub use outcomes::{Effect, Outcome};
 use passes::Passes;
 use scope::Scope;
+pub use service::DRAIN_GRACE;
 pub use standing::{Concern, Standing, ToCheck};
 use verdicts::Trial;
 pub use verdicts::{Pattern, Place, Verdict};

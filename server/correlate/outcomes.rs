@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::history::{DAY, Event, Run, Time};
@@ -22,7 +22,7 @@ const FRESH: Time = 2 * DAY;
 const DATES_SHOWN: usize = 5;
 
 /// What came of an action.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, ToSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, Serialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Effect {

@@ -9,6 +9,9 @@ use super::scope::Sighting;
 
 /// A node with no job for this long has been left out, whether or not anyone said so.
 const IDLE_AFTER: Time = 7 * DAY;
+/// Returns often go unrecorded, so a job that starts this long after a drain shows that its node is back.
+/// The wait is for drains entered as a bare date.
+pub const DRAIN_GRACE: Time = DAY;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Service {
@@ -61,8 +64,8 @@ pub fn records(
     for (record, last_run, last_end, errors, returned) in
         izip!(&mut records, last_runs, last_ends, errors, returns)
     {
-        // Returns often go unrecorded. The day of grace is for drains entered as a bare date.
-        record.out_since = record.out_since.filter(|&out| last_run.is_none_or(|run| run.began() < out + DAY));
+        record.out_since =
+            record.out_since.filter(|&out| last_run.is_none_or(|run| run.began() < out + DRAIN_GRACE));
         record.has_run = last_end.is_some();
         let idle_since = last_end.filter(|&end| sees_all_work && end < window.to - IDLE_AFTER);
         let drained = record.out_since.max(record.out_since.and(last_end));

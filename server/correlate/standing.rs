@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::evidence::Channel;
@@ -15,7 +15,9 @@ use super::words::average;
 use crate::text::format::{count, list};
 
 /// How much the evidence says against a node, from least to most.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, ToSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Concern {

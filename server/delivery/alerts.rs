@@ -17,8 +17,9 @@ use crate::store::clusters::Cluster;
 use crate::store::deliveries::alerts::{self, Comeback};
 use crate::store::deliveries::destinations::Destination;
 use crate::store::deliveries::outbox;
+use crate::store::names::Directory;
 use crate::text::format::count;
-use crate::views::findings::{self, Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
+use crate::views::findings::{Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
 use crate::views::fleet::activity::{self, Uploads};
 use crate::views::fleet::outside::Outside;
 
@@ -58,13 +59,15 @@ pub async fn queue(app: &App, cluster: &Cluster, destinations: &[&Destination]) 
 
 async fn troubles(app: &App, cluster: &Cluster) -> Result<Vec<Trouble>> {
     let since = Utc::now() - FRESH;
-    let query = Query { max_age: Some(app.delivery.delivery_interval.as_secs()), ..Query::default() };
-    let assessment = findings::assess(app, cluster, &query).await?;
+    let Some(assessment) = app.assessments.stored(cluster, &Query::default()).await? else {
+        return Ok(Vec::new());
+    };
+    let directory = app.names.directory(&app.db, cluster).await?;
     let comebacks = alerts::comebacks(&app.db, cluster, since).await?;
     let uploads = activity::uploads(app, cluster).await?;
 
     let (links, outside) = (Links::new(app.public_url(), cluster), Outside::new(app, cluster));
-    let watch = Watch { cluster, assessment: &assessment, links, outside };
+    let watch = Watch { cluster, assessment: &assessment, directory: &directory, links, outside };
     // Only a node's last return to service can have relapsed just now.
     let mut seen = HashSet::new();
     let returns = assessment.outcomes.iter().filter(|outcome| outcome.event.kind != EventKind::Drained);
@@ -81,6 +84,7 @@ async fn troubles(app: &App, cluster: &Cluster) -> Result<Vec<Trouble>> {
 struct Watch<'a> {
     cluster: &'a Cluster,
     assessment: &'a Assessment,
+    directory: &'a Directory,
     links: Links,
     outside: Outside,
 }
@@ -100,7 +104,7 @@ impl Watch<'_> {
     }
 
     fn relapse(&self, outcome: &Outcome) -> Option<Trouble> {
-        let node = self.assessment.directory.by_name(&outcome.event.node)?;
+        let node = self.directory.by_name(&outcome.event.node)?;
         let finding = self.assessment.finding_of(&node.name).filter(|it| it.verdict != Verdict::Region);
         let latest = outcome.last_failed?;
         (outcome.effect == Effect::Relapsed).then(|| Trouble {
@@ -168,7 +172,7 @@ impl Watch<'_> {
 
     /// By the id of each node's oldest name, which a new alias leaves as it is.
     fn subject_of<'a>(&self, names: impl IntoIterator<Item = &'a NodeName>) -> String {
-        let nodes = names.into_iter().filter_map(|name| self.assessment.directory.by_name(name));
+        let nodes = names.into_iter().filter_map(|name| self.directory.by_name(name));
         format!("nodes {}", nodes.filter_map(|node| node.name_ids.iter().min()).sorted().join(" "))
     }
 }

@@ -27,7 +27,7 @@ pub struct DeliveryArgs {
     /// How often to look for something to send; a first retry also waits this long
     #[arg(long, env = "RAPSHEET_DELIVERY_INTERVAL", value_name = "TIME", default_value = "1m")]
     #[arg(value_parser = interval)]
-    pub(super) delivery_interval: Duration,
+    pub delivery_interval: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -19,19 +19,11 @@ use crate::error::Result;
 use crate::store::clusters;
 use crate::store::deliveries::destinations as stored;
 
-/// Sends reports and alerts for as long as the server runs.
-pub async fn run(app: App) {
-    if app.delivery.can_mail()
-        && let Err(error) = app.delivery.login()
-    {
-        tracing::warn!(error = format!("{error:#}"), "no mail can be sent");
-    }
-    loop {
-        // Tasks of their own, so that a panic costs only one round.
-        complain("queue deliveries", tokio::spawn(queue(app.clone())).await);
-        complain("send deliveries", tokio::spawn(courier::send_due(app.clone())).await);
-        tokio::time::sleep(app.delivery.delivery_interval).await;
-    }
+/// Queues what is due, and sends what waits.
+pub async fn round(app: App) -> Result<()> {
+    // A task of its own, so that a panic keeps nothing from being sent.
+    complain("queue deliveries", tokio::spawn(queue(app.clone())).await);
+    courier::send_due(app).await
 }
 
 async fn queue(app: App) -> Result<()> {

@@ -28,6 +28,14 @@ impl DeliveryArgs {
         self.smtp_host.is_some()
     }
 
+    pub fn warn_if_mail_cannot_be_sent(&self) {
+        if self.can_mail()
+            && let Err(error) = self.login()
+        {
+            tracing::warn!(error = format!("{error:#}"), "no mail can be sent");
+        }
+    }
+
     /// Blocks. A mail that is sent again with the same `id` can be told for a repeat. With `only`, the
     /// other recipients have it already.
     pub(super) fn mail(

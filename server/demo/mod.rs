@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::intake;
 use crate::intake::aliases::NodeStatement;
 use crate::store::clusters::{self, Cluster, ClusterSettings};
-use crate::store::fleet::activity;
+use crate::store::runs;
 use crate::views::findings::events;
 use season::Season;
 use story::{FIRST_START, SEASON_DAYS};
@@ -50,7 +50,7 @@ pub async fn fill(app: &App) -> anyhow::Result<()> {
 async fn top_up(app: &App, cluster: &Cluster) -> Result<()> {
     let epoch = cluster.created_at.date_naive().and_time(NaiveTime::MIN).and_utc()
         - TimeDelta::days(FIRST_START.into());
-    let (from, now) = (activity::newest_run(&app.db, cluster).await?.unwrap_or(epoch), Utc::now());
+    let (from, now) = (runs::newest(&app.db, &[cluster.id]).await?.unwrap_or(epoch), Utc::now());
     let season_of = |at: DateTime<Utc>| u32::try_from((at - epoch).num_days()).unwrap_or(0) / SEASON_DAYS;
     // After a long pause, two seasons are enough to fill every window.
     for number in season_of(from).max(season_of(now).saturating_sub(1))..=season_of(now) {

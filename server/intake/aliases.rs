@@ -74,7 +74,6 @@ pub async fn state(app: &App, cluster: &Cluster, statements: &[NodeStatement], b
     aliases::decide(&app.db, cluster, &pairs, false, by).await?;
     aliases::locate(&app.db, cluster, &places).await?;
     rediagnose_regrouped(app, cluster, &before).await?;
-    app.findings.forget(cluster);
     Ok(())
 }
 
@@ -94,7 +93,6 @@ pub async fn undo(app: &App, cluster: &Cluster, node: &str, alias: &str, by: &st
     let names = names.iter().map(NodeName::as_str).collect_vec();
     let ruled_out = failures::allocated_with_bystander(&app.db, cluster.id, &names).await?;
     save::rediagnose(app, &cluster.name, &ruled_out).await?;
-    app.findings.forget(cluster);
     Ok(())
 }
 

@@ -64,7 +64,6 @@ pub async fn correct(
         ));
     }
     save::write(app, tx, &sites, runs, readings).await?;
-    app.findings.forget(cluster);
     Ok(())
 }
 

@@ -43,7 +43,6 @@ pub async fn store(
     // The body holds the upload's place among those in progress, so it lives until the commit.
     let (submission, _body) = tokio::task::spawn_blocking(read).await??;
     let stored = commit(app, vec![submission]).await?.remove(0)?;
-    app.findings.forget(&clusters::get(&app.db, stored.cluster.as_str()).await?);
     Ok(stored)
 }
 
@@ -108,7 +107,6 @@ pub async fn undo(app: &App, log_ids: &[i64]) -> Result<Vec<String>> {
         if unlearned.is_some() {
             aliases::follow_up(app.clone(), site.clone()).await;
         }
-        app.findings.forget(&site.cluster);
     }
     Ok(taught.into_iter().map(|(run, _)| run.job_id).collect())
 }

@@ -2,31 +2,22 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{TimeDelta, Utc};
 use sqlx::PgPool;
 
 use crate::error::Result;
 use crate::store::logs;
 
-const INTERVAL: Duration = Duration::from_secs(3600);
-
-/// Runs for as long as the server does. Several servers share the work.
-pub async fn run(db: PgPool, keep: Duration) {
-    let Ok(keep) = TimeDelta::from_std(keep) else { return };
-    while let Some(before) = Utc::now().checked_sub_signed(keep) {
-        match expire(&db, before).await {
-            Ok(0) => {}
-            Ok(logs) => tracing::info!(logs, "removed the bytes of logs past their retention"),
-            Err(error) => tracing::warn!(?error, "could not remove old logs"),
-        }
-        tokio::time::sleep(INTERVAL).await;
+/// Several servers share the work. Without `keep`, logs are kept for ever.
+pub async fn expire(db: PgPool, keep: Option<Duration>) -> Result<()> {
+    let keep = keep.and_then(|keep| TimeDelta::from_std(keep).ok());
+    let Some(before) = keep.and_then(|keep| Utc::now().checked_sub_signed(keep)) else { return Ok(()) };
+    let mut logs = 0;
+    while let count @ 1.. = logs::expire_some(&db, before).await? {
+        logs += count;
     }
-}
-
-async fn expire(db: &PgPool, before: DateTime<Utc>) -> Result<i64> {
-    let mut total = 0;
-    while let count @ 1.. = logs::expire_some(db, before).await? {
-        total += count;
+    if logs > 0 {
+        tracing::info!(logs, "removed the bytes of logs past their retention");
     }
-    Ok(total)
+    Ok(())
 }

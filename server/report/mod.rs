@@ -133,7 +133,7 @@ impl<'a> Request<'a> {
             max_age: None,
         };
         let (assessment, (totals, before, trend), signatures, failures) = tokio::try_join!(
-            findings::assess(self.app, cluster, &window),
+            self.app.assessments.get(cluster, &window, findings::Freshness::Current),
             self.figures(),
             Signatures::of(self),
             failures::of(self, format),

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::Period;
 use crate::error::Result;
 use crate::store::clusters::Cluster;
-use crate::store::fleet::activity;
+use crate::store::totals;
 
 /// Whose failures those of a domain are.
 #[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
@@ -68,15 +68,14 @@ impl Side {
 
 impl Totals {
     pub async fn of(db: &PgPool, cluster: &Cluster, period: Period) -> Result<Self> {
-        let (from, to) = (period.from, period.last_moment());
-        let days = activity::losses(db, cluster, from, to).await?;
+        let days = totals::losses(db, cluster, period.first_day..=period.last_day).await?;
         let sum = |counts: &dyn Fn(Domain) -> bool| {
             days.iter().filter(|day| counts(*day.domain)).fold(Losses::default(), |sum, day| Losses {
                 failure_count: sum.failure_count + day.failures,
                 node_hours_lost: sum.node_hours_lost + day.node_hours,
             })
         };
-        let job_count = activity::run_count(db, cluster, from, to).await?;
+        let job_count = totals::run_count(db, cluster, period.first_day..=period.last_day).await?;
         let of_domain = |&domain: &Domain| DomainLosses { domain, losses: sum(&|other| other == domain) };
         let node_failures = of_domain(&Domain::Node).losses.failure_count;
         Ok(Self {

@@ -71,6 +71,10 @@ pub async fn find(db: impl PgExecutor<'_>, name: &str) -> Result<Option<Cluster>
     Ok(sqlx::query_as(query).bind(name.to_ascii_lowercase()).fetch_optional(db).await?)
 }
 
+pub async fn by_id(db: impl PgExecutor<'_>, id: i32) -> Result<Cluster> {
+    Ok(sqlx::query_as("select * from clusters where id = $1").bind(id).fetch_one(db).await?)
+}
+
 /// The cluster of that name, or a 404.
 pub async fn get(db: &PgPool, name: &str) -> Result<Cluster> {
     find(db, name).await?.ok_or_else(|| Error::NotFound(format!("there is no cluster named {name:?}")))

@@ -97,7 +97,7 @@ pub async fn at_times(db: &PgPool, name_ids: &[i32], times: &[DateTime<Utc>]) ->
     Ok(sqlx::query_as(query).bind(name_ids).bind(times).fetch_all(db).await?)
 }
 
-pub async fn by_ids(db: &PgPool, cluster: &Cluster, ids: &[i64]) -> Result<Vec<EventRow>> {
+pub async fn by_ids(db: impl sqlx::PgExecutor<'_>, cluster: &Cluster, ids: &[i64]) -> Result<Vec<EventRow>> {
     let query = select_events!("where e.cluster_id = $1 and e.id = any($2) order by e.id");
     Ok(sqlx::query_as(query).bind(cluster.id).bind(ids).fetch_all(db).await?)
 }

@@ -16,6 +16,7 @@ pub mod report;
 pub mod runs;
 pub mod secrets;
 pub mod signatures;
+pub mod totals;
 pub mod triage;
 
 use sqlx::PgPool;

@@ -203,6 +203,16 @@ pub async fn diagnosed_after(db: &PgPool, cluster_id: i32, after: i64, limit: i6
     Ok(sqlx::query_scalar(query).bind(cluster_id).bind(after).bind(limit).fetch_all(db).await?)
 }
 
+/// The time of these clusters' newest run that is not in the future.
+pub async fn newest(db: &PgPool, cluster_ids: &[i32]) -> Result<Option<DateTime<Utc>>> {
+    let query = sqlx::query_scalar!(
+        "select max((select max(at) from runs where cluster_id = cluster and at <= now()))
+         from unnest($1::int[]) as cluster",
+        cluster_ids,
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
 pub async fn last_arrival(db: &PgPool, cluster_id: i32) -> Result<Option<DateTime<Utc>>> {
     let query = "select max(received_at) from runs where cluster_id = $1";
     Ok(sqlx::query_scalar(query).bind(cluster_id).fetch_one(db).await?)

@@ -91,7 +91,9 @@ async fn register_stored(app: &App, registry: &mut Registry) -> Result<()> {
         if let Some(time) = runs::last_arrival(&app.db, cluster.id).await? {
             last_uploads.get_or_create(std::array::from_ref(&label)).set(time.timestamp());
         }
-        let assessment = findings::assess_or_reuse(app, &cluster, &findings::Query::default()).await?;
+        let Some(assessment) = app.assessments.stored(&cluster, &findings::Query::default()).await? else {
+            continue;
+        };
         for verdict in [Verdict::Offender, Verdict::Suspect, Verdict::Region] {
             let count = assessment.findings.iter().filter(|finding| finding.verdict == verdict).count();
             accused.get_or_create(&[label.clone(), ("verdict", verdict.to_string())]).set(count as i64);

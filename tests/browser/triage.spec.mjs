@@ -171,6 +171,7 @@ test("a small archive is refused by name, whatever the file is called", async (t
   const file = { name: "slurm-84.out", mimeType: "text/plain", buffer: Buffer.from("fd377a585a000004", "hex") };
   await page.getByLabel("Choose files").setInputFiles(file);
   await page.getByText("compressed with xz").waitFor();
+  assert.match(page.problems.pop(), /status of 415/);
 });
 
 test("markup in a log, a job name, a user name or a note stays text, also in a narrow window", async (t) => {

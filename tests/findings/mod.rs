@@ -8,4 +8,6 @@ mod offenders;
 mod signatures;
 mod site;
 mod sparse;
+mod stored;
+mod totals;
 mod witnesses;

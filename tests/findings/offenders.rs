@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::site::*;
 
-fn three_users_meet_an_ecc_error() -> [Job; 3] {
+pub fn three_users_meet_an_ecc_error() -> [Job; 3] {
     [(1, 20.0), (2, 70.0), (3, 120.0)].map(|(user, start)| Job::on("n02", user, start).failing(ecc("n02")))
 }
 
@@ -222,36 +222,6 @@ fn findings_follow_a_correction() {
     assert_eq!(site.verdicts(), NO_FINDINGS);
     ids.iter().for_each(|job| correct(job, json!({"domain": "setup"})));
     assert_eq!(site.verdicts(), NO_FINDINGS);
-}
-
-#[test]
-fn an_older_answer_comes_only_to_those_who_permit_it() {
-    let site = Site::of(12);
-    site.run(site.routine(0..10, 1));
-    let computed_at =
-        |query| site.server.get(&format!("/clusters/lab/offenders?{query}"))["window"]["computed_at"].clone();
-    let first = computed_at("");
-    site.run(three_users_meet_an_ecc_error());
-    assert_eq!(computed_at("max_age=86400"), first);
-    assert_eq!(site.verdicts_with("max_age=86400"), NO_FINDINGS);
-    assert_eq!(site.verdicts(), ["offender n02"]);
-
-    site.record("n02", "repaired", 200.0);
-    assert_eq!(site.verdicts_with("max_age=86400"), NO_FINDINGS);
-}
-
-#[test]
-fn a_nodes_history_reuses_a_large_clusters_findings_and_never_its_failures() {
-    let site = Site::of(12);
-    site.run([Job::on("n[01-12],wide[0001-2000]", 1, 0.0)]);
-    let node = |query| site.server.get(&format!("/clusters/lab/nodes/n02?{query}"));
-    let first = node("");
-    site.run(three_users_meet_an_ecc_error());
-
-    let reused = node("");
-    assert_eq!(reused["window"], first["window"]);
-    assert_eq!((&reused["failure_count"], &reused["finding"]), (&json!(3), &json!(null)));
-    assert_eq!(node("max_age=0")["finding"]["verdict"], "offender");
 }
 
 #[test]

@@ -87,9 +87,15 @@ impl Client {
         self.send("PUT", &format!("/api/v1{path}"), &[], log.as_ref())
     }
 
+    /// Waits until the worker has assessed all that was written, which pages and metrics do not.
+    pub fn let_worker_catch_up(&self) {
+        self.api("GET", "/overview", Value::Null);
+    }
+
     /// The value of a sample in `/metrics`, given its name with any labels.
     #[track_caller]
     pub fn metric(&self, sample: &str) -> f64 {
+        self.let_worker_catch_up();
         let metrics = self.send("GET", "/metrics", &[], &[]).ok().text();
         let value = metrics.lines().find_map(|line| line.strip_prefix(sample)?.strip_prefix(' '));
         value.unwrap_or_else(|| panic!("no {sample} in\n{metrics}")).parse().unwrap()
@@ -98,6 +104,7 @@ impl Client {
     /// A page that must be there, parsed.
     #[track_caller]
     pub fn page(&self, path: &str) -> scraper::Html {
+        self.let_worker_catch_up();
         scraper::Html::parse_document(&self.send("GET", path, &[], &[]).ok().text())
     }
 }

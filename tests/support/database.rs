@@ -48,6 +48,20 @@ impl Database {
         query(&self.url, statements)
     }
 
+    /// Runs statements in a transaction, which keeps its locks until it is dropped.
+    pub fn begin(&self, statements: &str) -> impl Sized + use<> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let connection = runtime.block_on(async {
+            let mut connection = PgConnection::connect(&self.url).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(format!("begin; {statements}")))
+                .execute(&mut connection)
+                .await
+                .unwrap();
+            connection
+        });
+        (connection, runtime)
+    }
+
     /// Cuts every connection and refuses new ones, or takes them again.
     pub fn set_reachable(&self, reachable: bool) {
         let (postgres, name) = (POSTGRES.1.as_str(), &self.name);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 use rapsheet_ingest::nodes::Location;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Case, Pattern, Verdict};
@@ -17,7 +17,9 @@ use crate::correlate::{NodeSet, chance};
 const BY_CHANCE: f64 = 0.01;
 const TOGETHER: Time = HOUR;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[schema(as = PlaceLevel)]
@@ -28,7 +30,7 @@ pub enum Level {
 }
 
 /// A part of the machine.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
 #[schema(as = FindingPlace)]
 pub struct Place {
     pub level: Level,

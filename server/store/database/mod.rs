@@ -109,6 +109,16 @@ impl Database {
     }
 }
 
+/// A transaction for work that may take longer than a request should.
+pub async fn begin_without_time_limit(db: &PgPool) -> sqlx::Result<sqlx::PgTransaction<'static>> {
+    db.begin_with("begin; set local statement_timeout = 0").await
+}
+
+/// The same, seeing the database as it is at its first query.
+pub async fn begin_snapshot(db: &PgPool) -> sqlx::Result<sqlx::PgTransaction<'static>> {
+    db.begin_with("begin isolation level repeatable read; set local statement_timeout = 0").await
+}
+
 async fn connect(options: PgConnectOptions, pool_size: u32) -> anyhow::Result<PgPool> {
     // PgBouncer refuses a client that sends `extra_float_digits`, and Postgres's default loses no digit.
     let options = options.application_name("rapsheet").extra_float_digits(None).disable_statement_logging();

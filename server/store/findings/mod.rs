@@ -6,10 +6,10 @@ mod stopped;
 use chrono::{DateTime, Utc};
 use futures_util::TryStreamExt;
 use rapsheet_ingest::diagnosis::Domain;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
 use sqlx::types::Text;
-use sqlx::{FromRow, PgPool, Row};
+use sqlx::{FromRow, PgConnection, Row};
 use utoipa::ToSchema;
 
 use super::clusters::Cluster;
@@ -26,7 +26,7 @@ pub struct Loaded {
 }
 
 /// A failed run that a conclusion rests on.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct CitedRun {
     pub job_id: String,
     pub run_id: i64,
@@ -58,23 +58,43 @@ impl FromRow<'_, PgRow> for CitedRun {
     }
 }
 
-/// The time of the cluster's newest job or fault, up to `now`.
-pub async fn newest(db: &PgPool, cluster: &Cluster, now: DateTime<Utc>) -> Result<Option<DateTime<Utc>>> {
-    let query = "select greatest(
-                     (select max(at) from runs where cluster_id = $1 and at <= $2),
-                     (select max(at) from node_events where cluster_id = $1 and at <= $2 and kind = 'fault'))";
-    Ok(sqlx::query_scalar(query).bind(cluster.id).bind(now).fetch_one(db).await?)
+/// The times of the cluster's newest job or fault up to `now`, and of the first one after it.
+pub async fn newest_and_next(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    now: DateTime<Utc>,
+) -> Result<(Option<DateTime<Utc>>, Option<DateTime<Utc>>)> {
+    let query = sqlx::query!(
+        "select greatest(
+                    (select max(at) from runs where cluster_id = $1 and at <= $2),
+                    (select max(at) from node_events where cluster_id = $1 and at <= $2 and kind = 'fault')
+                ) as newest,
+                least(
+                    (select min(at) from runs where cluster_id = $1 and at > $2),
+                    (select min(at) from node_events where cluster_id = $1 and at > $2 and kind = 'fault')
+                ) as next",
+        cluster.id,
+        now,
+    );
+    let times = query.fetch_one(db).await?;
+    Ok((times.newest, times.next))
 }
 
 /// What `correlate::assess` needs for this window. It decodes many rows between awaits, so run it
 /// off the async threads.
-pub async fn load(db: &PgPool, cluster: &Cluster, directory: &Directory, window: Window) -> Result<Loaded> {
+pub async fn load(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    directory: &Directory,
+    window: Window,
+) -> Result<Loaded> {
     let start = window.start() - LOOK_BACK;
     let mut builder = Builder::new(cluster, directory);
     let runs =
         concat!(include_str!("runs.sql"), "and r.at >= to_timestamp($2 + 1) and r.at < to_timestamp($3 + 1)");
     // Planned afresh each time: the best way to read a week is not the best for a year.
-    let mut rows = sqlx::query(runs).bind(cluster.id).bind(start).bind(window.to).persistent(false).fetch(db);
+    let mut rows =
+        sqlx::query(runs).bind(cluster.id).bind(start).bind(window.to).persistent(false).fetch(&mut *db);
     while let Some(row) = rows.try_next().await? {
         builder.add_run(&row)?;
     }
@@ -83,7 +103,9 @@ pub async fn load(db: &PgPool, cluster: &Cluster, directory: &Directory, window:
         include_str!("events.sql"),
         "and e.at < to_timestamp($3 + 1) and (e.kind <> 'fault' or e.at >= to_timestamp($2 + 1))"
     );
-    for row in sqlx::query(events).bind(cluster.id).bind(start).bind(window.events_to).fetch_all(db).await? {
+    for row in
+        sqlx::query(events).bind(cluster.id).bind(start).bind(window.events_to).fetch_all(&mut *db).await?
+    {
         builder.add_event(&row)?;
     }
 
@@ -94,25 +116,25 @@ pub async fn load(db: &PgPool, cluster: &Cluster, directory: &Directory, window:
             sqlx::query(query).bind(cluster.id).bind(start).bind(&ids).bind(&stops).bind(window.length())
         };
         let runs = concat!(include_str!("runs.sql"), include_str!("earlier_runs.sql"));
-        let mut rows = earlier(runs).fetch(db);
+        let mut rows = earlier(runs).fetch(&mut *db);
         while let Some(row) = rows.try_next().await? {
             builder.add_run(&row)?;
         }
         drop(rows);
         let faults = concat!(include_str!("events.sql"), include_str!("earlier_faults.sql"));
-        for row in earlier(faults).fetch_all(db).await? {
+        for row in earlier(faults).fetch_all(&mut *db).await? {
             builder.add_event(&row)?;
         }
     }
     Ok(builder.finish())
 }
 
-pub async fn cited_runs(db: &PgPool, ids: &[i64]) -> Result<Vec<CitedRun>> {
+pub async fn cited_runs(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<CitedRun>> {
     let query = "select r.job_id, f.run_id, f.at, f.user_name, f.node_count, s.id as signature_id,
                         f.domain, f.cause_file, f.cause_line, f.cause_text
                  from failures f
                  join runs r on r.id = f.run_id
                  join current_signatures s on s.stored_id = f.signature_id
                  where f.run_id = any($1)";
-    Ok(sqlx::query_as(query).bind(ids).fetch_all(db).await?)
+    Ok(sqlx::query_as(query).bind(ids).fetch_all(&mut *db).await?)
 }

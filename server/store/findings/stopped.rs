@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use sqlx::PgPool;
+use sqlx::PgConnection;
 
 use crate::correlate::history::{Time, Window};
 use crate::correlate::{Stop, Stopped};
@@ -19,7 +19,7 @@ const MOST_REPEATERS: usize = 500;
 
 /// Their names, each with when it stopped.
 pub async fn worth_reading(
-    db: &PgPool,
+    db: &mut PgConnection,
     cluster: &Cluster,
     directory: &Directory,
     window: Window,
@@ -36,18 +36,18 @@ pub async fn worth_reading(
     Ok(stopped.iter().flat_map(|stopped| names(stopped).map(|id| (id, stopped.at))).unzip())
 }
 
-async fn often_named(db: &PgPool, name_ids: &[i32]) -> Result<Vec<i32>> {
+async fn often_named(db: &mut PgConnection, name_ids: &[i32]) -> Result<Vec<i32>> {
     let query = "select id from failures, unnest(origin_ids) as id
                  where origin_scope = 'some' and origin_ids && $1 and domain not in ('limit', 'cancelled')
                  group by id having count(*) >= 3";
-    let named: Vec<i32> = sqlx::query_scalar(query).bind(name_ids).fetch_all(db).await?;
+    let named: Vec<i32> = sqlx::query_scalar(query).bind(name_ids).fetch_all(&mut *db).await?;
     let asked: HashSet<_> = name_ids.iter().collect();
     Ok(named.into_iter().filter(|id| asked.contains(id)).collect())
 }
 
 /// Those of these nodes that have had two hardware errors, the last within a window's length of their stop.
 async fn repeaters(
-    db: &PgPool,
+    db: &mut PgConnection,
     cluster: &Cluster,
     directory: &Directory,
     window: Window,
@@ -59,7 +59,7 @@ async fn repeaters(
     let rows: Vec<(i32, i64, Time)> = sqlx::query_as(include_str!("hardware_errors.sql"))
         .bind(cluster.id)
         .bind(window.to)
-        .fetch_all(db)
+        .fetch_all(&mut *db)
         .await?;
     let by_node = rows
         .into_iter()

@@ -25,7 +25,7 @@ pub struct Proof {
     pub name_ids: (i32, i32),
 }
 
-pub(super) async fn links(db: &PgPool, cluster: &Cluster) -> Result<Vec<Link>> {
+pub(super) async fn links(db: &mut PgConnection, cluster: &Cluster) -> Result<Vec<Link>> {
     let query = "select name_id, other_id, run_id is null as stated, undone
                  from aliases where cluster_id = $1 order by run_id is not null, id";
     Ok(sqlx::query_as(query).bind(cluster.id).fetch_all(db).await?)

@@ -68,24 +68,6 @@ impl Names {
         }
     }
 
-    /// The nodes to judge. A name that only a log gave is among them while a failure points at it.
-    pub async fn fleet(&self, db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
-        let directory = self.directory(db, cluster).await?;
-        if directory.nodes().iter().all(|node| node.confirmed) {
-            return Ok(directory);
-        }
-        let query = "select array(select distinct name_id from node_events where cluster_id = $1
-                                  union
-                                  select unnest(name_ids) from runs join logs on run_id = runs.id
-                                  where cluster_id = $1 and pasted),
-                            array(select distinct unnest(origin_ids) from failures
-                                  where cluster_id = $1 and origin_scope = 'some')";
-        let (reported, cited): (Vec<i32>, Vec<i32>) =
-            sqlx::query_as(query).bind(cluster.id).fetch_one(db).await?;
-        let build = move || directory.fleet(&HashSet::from_iter(reported), &HashSet::from_iter(cited));
-        Ok(Arc::new(tokio::task::spawn_blocking(build).await?))
-    }
-
     /// A directory with the cluster's current aliases, which may lack its newest names. It costs an
     /// upload no query.
     pub async fn directory_of_aliases(&self, db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
@@ -181,9 +163,36 @@ async fn stamp(db: &PgPool, cluster: &Cluster) -> Result<Stamp> {
 }
 
 async fn load(db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
-    // Links first, so that the names hold both ends of each.
-    let links = aliases::links(db, cluster).await?;
-    let query = "select * from names where cluster_id = $1 order by id";
-    let names: Vec<NameRow> = sqlx::query_as(query).bind(cluster.id).fetch_all(db).await?;
-    Ok(Arc::new(tokio::task::spawn_blocking(move || Directory::new(&names, &links)).await?))
+    Directory::load(&mut *db.acquire().await?, cluster).await.map(Arc::new)
+}
+
+impl Directory {
+    /// The nodes to judge. A name that only a log gave is among them while a failure points at it.
+    pub async fn load_fleet(db: &mut sqlx::PgConnection, cluster: &Cluster) -> Result<Self> {
+        let directory = Self::load(db, cluster).await?;
+        let unconfirmed = directory.nodes().iter().filter(|node| !node.confirmed);
+        let unconfirmed = unconfirmed.flat_map(|node| &node.name_ids).copied().collect_vec();
+        if unconfirmed.is_empty() {
+            return Ok(directory);
+        }
+        let query = sqlx::query!(
+            r#"select array(select given from unnest($1::int[]) as given
+                            where exists (select from node_events where name_id = given)
+                               or exists (select from runs join logs on run_id = runs.id
+                                          where name_ids @> array[given] and pasted)) as "reported!",
+                      array(select distinct unnest(origin_ids) from failures
+                            where origin_scope = 'some' and origin_ids && $1) as "cited!""#,
+            &unconfirmed,
+        );
+        let known = query.fetch_one(db).await?;
+        Ok(directory.fleet(&HashSet::from_iter(known.reported), &HashSet::from_iter(known.cited)))
+    }
+
+    async fn load(db: &mut sqlx::PgConnection, cluster: &Cluster) -> Result<Self> {
+        // Links first, so that the names hold both ends of each.
+        let links = aliases::links(db, cluster).await?;
+        let query = "select * from names where cluster_id = $1 order by id";
+        let names: Vec<NameRow> = sqlx::query_as(query).bind(cluster.id).fetch_all(db).await?;
+        Ok(tokio::task::spawn_blocking(move || Self::new(&names, &links)).await?)
+    }
 }

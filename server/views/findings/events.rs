@@ -23,7 +23,7 @@ const LONGEST_NAME: usize = 256;
 pub(super) const CLOCK_SKEW: TimeDelta = TimeDelta::days(1);
 
 /// What was done to or reported of a node.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct NodeEvent {
     pub id: i64,
     pub node: NodeName,
@@ -159,12 +159,7 @@ pub async fn store(app: &App, cluster: &Cluster, by: &str, records: &[EventRecor
         NewEvent { name_id, kind, at, note, signature: signature(record), done_by: done_by(record) }
     });
     let new = new.collect_vec();
-    let ids = events::insert(&app.db, cluster, by, &new).await?;
-    // Health checks report too often for each fault to cost a computation.
-    if records.iter().any(|record| !matches!(record.kind, EventKind::Fault | EventKind::Note)) {
-        app.findings.forget(cluster);
-    }
-    Ok(ids)
+    events::insert(&app.db, cluster, by, &new).await
 }
 
 /// Newest first.
@@ -212,7 +207,6 @@ pub async fn delete(app: &App, cluster: &Cluster, id: i64) -> Result<NodeEvent> 
             events::delete(&app.db, cluster, twin.id).await?;
         }
     }
-    app.findings.forget(cluster);
     Ok(event)
 }
 

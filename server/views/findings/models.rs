@@ -2,14 +2,14 @@
 
 use chrono::{DateTime, Utc};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::events::NodeEvent;
 use super::{CitedRun, Concern, Effect, Follows, Pattern, Place, Status, Verdict};
 
 /// What an assessment covers.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[schema(as = AssessedWindow)]
 pub struct Window {
     pub from: DateTime<Utc>,
@@ -17,12 +17,14 @@ pub struct Window {
     pub days: u32,
     /// It reflects every write before this time.
     pub computed_at: DateTime<Utc>,
+    /// Something has been written since, which it may not reflect.
+    pub outdated: bool,
     pub run_count: usize,
     /// The number of nodes that chance was reckoned over.
     pub fleet_size: usize,
 }
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SignatureName {
     /// Null for a fault that is only a note.
     pub id: Option<String>,
@@ -30,7 +32,7 @@ pub struct SignatureName {
 }
 
 /// What many runs say of a node, a group or a region.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     /// The first 1,000.
     pub nodes: Vec<NodeName>,
@@ -69,7 +71,7 @@ pub struct Finding {
 }
 
 /// A node with a hardware error that is no offender or suspect.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct NodeToCheck {
     pub node: NodeName,
     pub reason: String,
@@ -84,7 +86,7 @@ pub struct NodeToCheck {
 }
 
 /// A moment at which unrelated jobs failed together. It counts against no node.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Incident {
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
@@ -98,7 +100,7 @@ pub struct Incident {
 }
 
 /// Where one node stands. Counts start with the window, or with its last repair or clearing.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Standing {
     pub node: NodeName,
     pub concern: Concern,
@@ -120,13 +122,10 @@ pub struct Standing {
     pub clean_jobs_since: Option<usize>,
     /// It has failed again since then.
     pub relapsed: bool,
-    /// The place of its finding in the assessment's list.
-    #[serde(skip)]
-    pub(super) finding: Option<usize>,
 }
 
 /// What a signature follows.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Conclusion {
     pub signature_id: String,
     pub title: String,
@@ -139,7 +138,7 @@ pub struct Conclusion {
 }
 
 /// Whether an action helped.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[schema(as = ActionOutcome)]
 pub struct Outcome {
     pub event: NodeEvent,
@@ -151,7 +150,6 @@ pub struct Outcome {
     pub runs: Vec<CitedRun>,
     pub job_count: usize,
     /// The time of the last run that failed, or fault that was reported, in spite of it.
-    #[serde(skip)]
     pub last_failed: Option<DateTime<Utc>>,
     pub clean_jobs: usize,
 }

@@ -1,16 +1,16 @@
 //! Puts names and cause lines to the indices and ids of a judgement.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::job::EventKind;
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 
+use super::assessment::Contents;
 use super::events::NodeEvent;
-use super::models::{Conclusion, Finding, Incident, NodeToCheck, Outcome, SignatureName, Standing, Window};
-use super::{Assessment, CitedRun, Effect, Verdict};
+use super::models::{Conclusion, Finding, Incident, NodeToCheck, Outcome, SignatureName, Standing};
+use super::{CitedRun, Effect, Verdict};
 use crate::correlate;
 use crate::correlate::history::Time;
 use crate::store::names::Directory;
@@ -24,18 +24,21 @@ pub fn time(seconds: Time) -> DateTime<Utc> {
 }
 
 pub struct Naming {
-    pub directory: Arc<Directory>,
+    pub directory: Directory,
     pub signatures: Vec<SignatureName>,
     pub runs: HashMap<i64, CitedRun>,
     pub events: HashMap<i64, NodeEvent>,
 }
 
 impl Naming {
-    pub fn assessment(self, window: Window, judged: correlate::Assessment) -> Assessment {
+    pub fn contents(self, judged: correlate::Assessment) -> Contents {
         let offenders = judged.findings.iter().filter(|finding| finding.verdict == Verdict::Offender);
         let exclude = self.hostlist(&offenders.flat_map(|finding| finding.nodes.clone()).collect_vec());
         let to_check =
             judged.to_check.into_iter().map(|check| self.to_check(check, &judged.standings)).collect();
+        let accused = judged.standings.iter().enumerate();
+        let accused =
+            accused.filter_map(|(node, standing)| Some((self.name(node), standing.finding?))).collect();
         let standings = judged.standings.into_iter().enumerate();
         let mut standings =
             standings.map(|(node, standing)| self.standing(node, standing, &judged.findings)).collect_vec();
@@ -47,8 +50,7 @@ impl Naming {
                 event.kind != EventKind::Returned && standing.afresh_since == Some(time(event.at));
         }
         let conclusions = judged.conclusions.into_iter().sorted_by_key(|c| std::cmp::Reverse(c.failures));
-        Assessment {
-            window,
+        Contents {
             findings: judged.findings.into_iter().map(|finding| self.finding(finding)).collect(),
             gone: judged.gone.into_iter().map(|finding| self.finding(finding)).collect(),
             to_check,
@@ -56,8 +58,8 @@ impl Naming {
             outcomes: judged.outcomes.into_iter().filter_map(|outcome| self.outcome(outcome)).collect(),
             conclusions: conclusions.filter_map(|conclusion| self.conclusion(conclusion)).collect(),
             exclude,
-            standings,
-            directory: self.directory,
+            standings: standings.into_iter().map(|standing| (standing.node.clone(), standing)).collect(),
+            accused,
         }
     }
 
@@ -141,7 +143,6 @@ impl Naming {
             afresh_since: standing.reset.map(|(_, at)| time(at)),
             clean_jobs_since: standing.clean_jobs_since_reset,
             relapsed: false,
-            finding: standing.finding,
         }
     }
 

@@ -27,16 +27,23 @@ pub struct Query {
 
 /// What tells the assessments of one cluster apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Span {
+pub struct Extent {
     pub to: Option<DateTime<Utc>>,
     pub days: u32,
 }
 
+impl Extent {
+    /// The one that the exclude list, alerts and most pages show.
+    pub fn is_usual(self) -> bool {
+        self == Self { to: None, days: DEFAULT_DAYS }
+    }
+}
+
 impl Query {
-    pub(super) fn span(&self, zone: Tz) -> Result<Span> {
+    pub(super) fn extent(&self, zone: Tz) -> Result<Extent> {
         let to = self.to.map(|to| to.end(zone, TimeDelta::seconds(1)));
         match self.days.unwrap_or(DEFAULT_DAYS) {
-            days @ 1..=MAX_DAYS => Ok(Span { to, days }),
+            days @ 1..=MAX_DAYS => Ok(Extent { to, days }),
             _ => Err(Error::BadInput(format!("`days` must be from 1 to {MAX_DAYS}"))),
         }
     }

@@ -105,7 +105,6 @@ pub async fn undo(app: &App, cluster: &Cluster, id: i64) -> Result<(NodeEvent, H
     let event = events::get(app, cluster, id).await?;
     let directory = app.names.directory(&app.db, cluster).await?;
     let name_ids = delete_recording(&app.db, cluster, id).await?;
-    app.findings.forget(cluster);
     let nodes = name_ids.into_iter().filter_map(|id| directory.by_name_id(id));
     Ok((event, Hostlist::fold_sorted(nodes.map(|node| &node.name))))
 }

@@ -1,8 +1,5 @@
 //! Failures and lost node-hours over time, and whether uploads are still arriving.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::{GapInfo, Tz};
 use itertools::Itertools;
@@ -14,7 +11,9 @@ use utoipa::ToSchema;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::clusters::Cluster;
-use crate::store::fleet::activity::{self as store, Loss};
+use crate::store::fleet::activity as store;
+use crate::store::runs;
+use crate::store::totals::{self, Loss};
 
 const MOST_DAYS: u16 = 180;
 const LEAST_PATIENCE: TimeDelta = TimeDelta::hours(2);
@@ -68,27 +67,24 @@ pub async fn uploads(app: &App, cluster: &Cluster) -> Result<Uploads> {
     let patience = usual.map_or(MOST_PATIENCE, |usual| (usual * 2).clamp(LEAST_PATIENCE, MOST_PATIENCE));
     Ok(Uploads {
         last_received_at: arrivals.last_received,
-        newest_job_at: store::newest_run(&app.db, cluster).await?,
+        newest_job_at: runs::newest(&app.db, &[cluster.id]).await?,
         stalled: arrivals.last_received.is_some_and(|last| Utc::now() - last > patience),
     })
 }
 
-pub async fn activity(app: &App, cluster: &Cluster, days: u16, max_age: Duration) -> Result<Arc<Activity>> {
+pub async fn activity(app: &App, cluster: &Cluster, days: u16) -> Result<Activity> {
     if !(1..=MOST_DAYS).contains(&days) {
         return Err(Error::BadInput(format!("`days` must be from 1 to {MOST_DAYS}")));
     }
-    app.fleet.activity.get((cluster.id, cluster.time_zone, days), max_age, count(app, cluster, days)).await
-}
-
-async fn count(app: &App, cluster: &Cluster, days: u16) -> Result<Activity> {
     let (computed_at, zone) = (Utc::now(), cluster.time_zone);
-    let to = store::newest_run(&app.db, cluster).await?.unwrap_or(computed_at);
-    let first = to.with_timezone(&zone).date_naive() - Days::new(u64::from(days) - 1);
-    let losses = store::losses(&app.db, cluster, day_start(first - Days::new(days.into()), zone), to).await?;
+    let to = runs::newest(&app.db, &[cluster.id]).await?.unwrap_or(computed_at);
+    let last = to.with_timezone(&zone).date_naive();
+    let first = last - Days::new(u64::from(days) - 1);
+    let losses = totals::losses(&app.db, cluster, first - Days::new(days.into())..=last).await?;
     let (losses, earlier): (Vec<_>, Vec<_>) = losses.into_iter().partition(|loss| loss.day >= first);
     let days = first.iter_days().take(days.into()).collect_vec();
     Ok(Activity {
-        job_count: store::run_count(&app.db, cluster, day_start(first, zone), to).await?,
+        job_count: totals::run_count(&app.db, cluster, first..=last).await?,
         domains: Domain::VARIANTS
             .iter()
             .filter_map(|&domain| DomainLosses::new(domain, &days, &losses))

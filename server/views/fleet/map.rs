@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
-use crate::store::names::Node;
+use crate::store::names::{Directory, Node};
 use crate::views::findings::{Assessment, Concern};
 use crate::views::triage::params::sorting;
 
@@ -53,9 +53,10 @@ impl NodeBrief {
 }
 
 /// The cabinets, then the blocks; or only the one with this label.
-pub fn groups(assessment: &Assessment, only: Option<&str>) -> Result<Vec<Group>> {
+pub fn groups(directory: &Directory, assessment: &Assessment, only: Option<&str>) -> Result<Vec<Group>> {
+    let is_in_fleet = |node: &&Node| node.confirmed || assessment.standing(&node.name).is_some();
     let (placed, unplaced): (Vec<_>, Vec<_>) =
-        assessment.directory.nodes().iter().partition(|node| node.location.cabinet.is_some());
+        directory.nodes().iter().filter(is_in_fleet).partition(|node| node.location.cabinet.is_some());
     let cabinets = placed.into_iter().into_group_map_by(|node| node.location.cabinet.as_deref());
     let cabinets = cabinets.into_iter().sorted_by_key(|&(label, _)| (label.map(str::len), label));
     let cabinets = cabinets.map(|(label, nodes)| (label.unwrap_or_default().to_owned(), nodes));

@@ -2,7 +2,6 @@
 
 pub mod action;
 pub mod activity;
-mod cache;
 pub mod map;
 pub mod node;
 pub mod offenders;
@@ -10,11 +9,3 @@ pub mod outside;
 pub mod overview;
 pub mod search;
 pub mod ticket;
-
-use chrono_tz::Tz;
-
-#[derive(Default)]
-pub struct Cache {
-    /// By the cluster's id and zone, and the number of days.
-    activity: cache::Kept<(i32, Tz, u16), activity::Activity>,
-}

@@ -1,8 +1,5 @@
 //! What needs attention today, on one cluster and on all.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -12,15 +9,15 @@ use super::offenders::FindingBrief;
 use crate::app::App;
 use crate::error::Result;
 use crate::store::clusters::Cluster;
+use crate::views::findings::Freshness;
 use crate::views::findings::{
     Assessment, Effect, Finding, Incident, NodeToCheck, Outcome, Status, Verdict, Window,
 };
-use crate::views::triage::{Reader, signatures};
+use crate::views::triage::signatures;
 
 /// The most entries in each of the overview's lists.
 const SHOWN: usize = 6;
 const DEFAULT_DAYS: u16 = 30;
-const PAGE_AGE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -59,22 +56,25 @@ pub struct Overview {
     pub failed_drains: Vec<Outcome>,
     /// Those that are back again or new.
     pub signatures: Vec<signatures::Summary>,
-    #[schema(value_type = Activity)]
-    pub activity: Arc<Activity>,
+    pub activity: Activity,
 }
 
-pub async fn summaries(app: &App, clusters: &[Cluster], reader: Reader) -> Result<Vec<ClusterSummary>> {
+pub async fn summaries(app: &App, clusters: &[Cluster], freshness: Freshness) -> Result<Vec<ClusterSummary>> {
     let mut summaries = Vec::new();
     for cluster in clusters {
-        summaries.push(summarize(app, cluster, &*reader.assess(app, cluster).await?).await?);
+        summaries.push(summarize(app, cluster, &app.assessments.usual(cluster, freshness).await?).await?);
     }
     Ok(summaries)
 }
 
-pub async fn overview(app: &App, cluster: &Cluster, period: &Period, reader: Reader) -> Result<Overview> {
-    let max_age = if reader == Reader::Page { PAGE_AGE } else { Duration::ZERO };
-    let activity = activity::activity(app, cluster, period.days.unwrap_or(DEFAULT_DAYS), max_age).await?;
-    let assessment = reader.assess(app, cluster).await?;
+pub async fn overview(
+    app: &App,
+    cluster: &Cluster,
+    period: &Period,
+    freshness: Freshness,
+) -> Result<Overview> {
+    let activity = activity::activity(app, cluster, period.days.unwrap_or(DEFAULT_DAYS)).await?;
+    let assessment = app.assessments.usual(cluster, freshness).await?;
     let urgency = |finding: &&Finding| {
         (finding.out_since.is_some(), finding.status != Status::Relapsed, finding.status != Status::New)
     };
@@ -85,7 +85,7 @@ pub async fn overview(app: &App, cluster: &Cluster, period: &Period, reader: Rea
         to_check: assessment.to_check.iter().take(SHOWN).cloned().collect(),
         incidents: assessment.incidents.iter().take(SHOWN).cloned().collect(),
         failed_drains: failed_drains.take(SHOWN).cloned().collect(),
-        signatures: fresh_signatures(app, cluster, reader).await?,
+        signatures: fresh_signatures(app, cluster).await?,
         activity,
     })
 }
@@ -106,8 +106,8 @@ async fn summarize(app: &App, cluster: &Cluster, assessment: &Assessment) -> Res
     })
 }
 
-async fn fresh_signatures(app: &App, cluster: &Cluster, reader: Reader) -> Result<Vec<signatures::Summary>> {
+async fn fresh_signatures(app: &App, cluster: &Cluster) -> Result<Vec<signatures::Summary>> {
     let filter = signatures::Filter { cluster: Some(cluster.name.to_string()), ..Default::default() };
-    let listed = signatures::list(app, &filter, reader).await?.signatures.into_iter();
+    let listed = signatures::list(app, &filter).await?.signatures.into_iter();
     Ok(listed.filter(|signature| signature.status <= signatures::Status::New).take(SHOWN).collect())
 }

@@ -15,8 +15,8 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::clusters::{self, Cluster};
 use crate::store::fleet::lookup;
+use crate::views::findings::Freshness;
 use crate::views::list::Paging;
-use crate::views::triage::Reader;
 use crate::views::triage::jobs::{self, JobSummary};
 
 const MOST_JOBS: i64 = 100;
@@ -87,7 +87,7 @@ impl Search {
     }
 }
 
-pub async fn search(app: &App, search: &Search, reader: Reader) -> Result<SearchResults> {
+pub async fn search(app: &App, search: &Search, freshness: Freshness) -> Result<SearchResults> {
     let typed = search.q.trim();
     if typed.len() > LONGEST_QUERY {
         return Err(Error::BadInput(format!("`q` is over the limit of {LONGEST_QUERY} bytes")));
@@ -97,7 +97,7 @@ pub async fn search(app: &App, search: &Search, reader: Reader) -> Result<Search
     };
     let clusters = clusters::all(&app.db).await?;
     for text in [typed, &wrapped[1]].into_iter().dedup() {
-        let named = named(app, &clusters, text, reader).await?;
+        let named = named(app, &clusters, text, freshness).await?;
         if !(named.jobs.is_empty() && named.nodes.is_empty() && named.users.is_empty()) {
             return Ok(named);
         }
@@ -105,12 +105,12 @@ pub async fn search(app: &App, search: &Search, reader: Reader) -> Result<Search
     let filter = jobs::Filter { q: Some(search.words()), ..jobs::Filter::default() };
     let newest = Paging { limit: Some(MOST_ERRORS), cursor: None };
     Ok(SearchResults {
-        errors: jobs::list(app, &filter, &newest, reader).await?.list.items,
+        errors: jobs::list(app, &filter, &newest, None).await?.list.items,
         ..Default::default()
     })
 }
 
-async fn named(app: &App, clusters: &[Cluster], text: &str, reader: Reader) -> Result<SearchResults> {
+async fn named(app: &App, clusters: &[Cluster], text: &str, freshness: Freshness) -> Result<SearchResults> {
     let name_of = |id| clusters.iter().find(|cluster| cluster.id == id).map(|cluster| cluster.name.clone());
     let mut results = SearchResults::default();
     if let Ok(id) = text.parse::<JobId>() {
@@ -122,7 +122,7 @@ async fn named(app: &App, clusters: &[Cluster], text: &str, reader: Reader) -> R
     if let Ok(hostlist) = text.parse::<Hostlist>() {
         app.limits.check_hosts(&hostlist).map_err(Error::BadInput)?;
         for cluster in clusters {
-            results.nodes.extend(nodes(app, cluster, &hostlist, reader).await?);
+            results.nodes.extend(nodes(app, cluster, &hostlist, freshness).await?);
         }
     }
     let used = lookup::clusters_of_user(&app.db, text).await?.into_iter().filter_map(name_of);
@@ -134,7 +134,7 @@ async fn nodes(
     app: &App,
     cluster: &Cluster,
     hostlist: &Hostlist,
-    reader: Reader,
+    freshness: Freshness,
 ) -> Result<Option<NodeMatches>> {
     let directory = app.names.directory(&app.db, cluster).await?;
     let known = hostlist.hosts().filter_map(|host| directory.find(host.as_str())).collect_vec();
@@ -147,7 +147,7 @@ async fn nodes(
     let known = known.into_iter().unique_by(|node| node.index).collect_vec();
     let folded = Hostlist::fold_sorted(known.iter().map(|node| &node.scheduler_name));
     let typed_is_shorter = hostlist.len() == known.len() && hostlist.as_str().len() < folded.as_str().len();
-    let assessment = reader.assess(app, cluster).await?;
+    let assessment = app.assessments.usual(cluster, freshness).await?;
     let briefs = known.iter().map(|node| NodeBrief::new(node, &assessment));
     Ok(Some(NodeMatches {
         cluster: cluster.name.clone(),

@@ -6,7 +6,6 @@ use utoipa::ToSchema;
 use super::params::given;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::store::clusters;
 use crate::store::triage::fixes::{self, KnownFix, Traits};
 use crate::store::triage::history::{self, Action, Entry};
 use crate::store::triage::merges;
@@ -51,18 +50,11 @@ pub async fn change(app: &App, id: &str, mut change: Change, by: &str) -> Result
 }
 
 pub async fn merge(app: &App, id: &str, merge: &Merge, by: &str) -> Result<()> {
-    merges::merge(&app.db, id, merge.into.trim(), by).await?;
-    forget_findings(app).await
+    merges::merge(&app.db, id, merge.into.trim(), by).await
 }
 
 pub async fn unmerge(app: &App, id: &str, by: &str) -> Result<()> {
-    merges::unmerge(&app.db, id, by).await?;
-    forget_findings(app).await
-}
-
-async fn forget_findings(app: &App) -> Result<()> {
-    clusters::all(&app.db).await?.iter().for_each(|cluster| app.findings.forget(cluster));
-    Ok(())
+    merges::unmerge(&app.db, id, by).await
 }
 
 pub async fn note(app: &App, id: &str, note: &NewNote, by: &str) -> Result<Entry> {

@@ -5,7 +5,6 @@ use rapsheet_ingest::job::JobState;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Reader;
 use super::jobs::{self, JobSummary};
 use super::log::{LogLine, MarkedLog};
 use super::reply;
@@ -15,6 +14,7 @@ use crate::error::Result;
 use crate::store::clusters::Cluster;
 use crate::store::triage::fixes::{self, KnownFix, Traits};
 use crate::store::triage::signatures;
+use crate::views::findings::Freshness;
 use crate::views::findings::Standing;
 use crate::views::job::JobView;
 
@@ -39,7 +39,7 @@ pub struct JobTriage {
     pub reply: Option<String>,
 }
 
-pub async fn get(app: &App, cluster: &Cluster, job: &JobView, reader: Reader) -> Result<JobTriage> {
+pub async fn get(app: &App, cluster: &Cluster, job: &JobView, freshness: Freshness) -> Result<JobTriage> {
     let diagnosis = &job.diagnosis.diagnosis;
     let (Some(cause), Some(signature)) = (&diagnosis.cause, &diagnosis.signature) else {
         return Ok(JobTriage::default());
@@ -62,7 +62,7 @@ pub async fn get(app: &App, cluster: &Cluster, job: &JobView, reader: Reader) ->
     similar.truncate(SIMILAR_JOBS);
     let mut standings = Vec::new();
     if diagnosis.origin_scope == OriginScope::Some {
-        let assessment = reader.assess(app, cluster).await?;
+        let assessment = app.assessments.usual(cluster, freshness).await?;
         let origin = diagnosis.origin.iter().take(STANDINGS);
         standings.extend(origin.filter_map(|node| assessment.standing(&node.name)).cloned());
     }

@@ -9,7 +9,6 @@ use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reader;
 use super::params::{given, parsed, sorting};
 use super::scope::Scope;
 use crate::app::App;
@@ -101,9 +100,10 @@ pub struct Listing {
     pub partly_sorted: bool,
 }
 
-pub async fn list(app: &App, filter: &Filter, paging: &Paging, reader: Reader) -> Result<Listing> {
+/// With `most_sorted`, only so many of the newest matches are put in another order than that of time.
+pub async fn list(app: &App, filter: &Filter, paging: &Paging, most_sorted: Option<i64>) -> Result<Listing> {
     let (column, descending) = filter.sorting()?;
-    let among_newest = (reader == Reader::Page && column != Column::At).then_some(SORTED_ON_A_PAGE);
+    let among_newest = if column == Column::At { None } else { most_sorted };
     let scope = Scope::of(app, given(&filter.cluster)).await?;
     let (wanted, signature_title) = filter.resolve(app, &scope).await?;
     let start = paging.after::<Start>()?;

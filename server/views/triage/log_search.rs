@@ -5,7 +5,6 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reader;
 use super::log::{LogLine, MarkedLog};
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -17,8 +16,9 @@ const MAX_MATCHES: usize = 100;
 const MARGIN: usize = 200;
 /// How much of a line that goes on in the next chunk is carried there. Any match is shorter.
 const CARRIED: usize = 4096;
-const CHUNKS_FOR_A_PAGE: i32 = 16;
-const CHUNKS_FOR_A_PROGRAM: i32 = 1024;
+/// How far one search reads.
+pub const CHUNKS_FOR_A_PAGE: i32 = 16;
+pub const CHUNKS_FOR_A_PROGRAM: i32 = 1024;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -47,7 +47,7 @@ pub fn pattern(text: &str) -> Result<Regex> {
     RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build().map_err(Error::bad_input)
 }
 
-pub async fn search(app: &App, log: &MarkedLog<'_>, search: &Search, reader: Reader) -> Result<Matches> {
+pub async fn search(app: &App, log: &MarkedLog<'_>, search: &Search, reach: i32) -> Result<Matches> {
     let (start, first_line) = match search.cursor.as_deref().filter(|cursor| !cursor.is_empty()) {
         None => (0, 1),
         Some(cursor) => parse_cursor(cursor)
@@ -55,7 +55,6 @@ pub async fn search(app: &App, log: &MarkedLog<'_>, search: &Search, reader: Rea
     };
     let mut finder =
         Finder { pattern: pattern(&search.q)?, first_line, carried: Vec::new(), found: Vec::new() };
-    let reach = if reader == Reader::Page { CHUNKS_FOR_A_PAGE } else { CHUNKS_FOR_A_PROGRAM };
     let (chunk_count, mut next, mut searched_lines) = (log.log.chunk_count(), None, log.log.line_count);
     for position in start..chunk_count {
         let chunk = logs::chunk(&app.db, log.log.id, position).await?;

@@ -4,7 +4,6 @@ use rapsheet_ingest::job::ClusterName;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reader;
 use super::breakdown::{self, Breakdown};
 use super::jobs::{self, JobSummary};
 use super::params::given;
@@ -17,6 +16,8 @@ use crate::store::triage::fixes::{self, KnownFix};
 use crate::store::triage::merges::{self, Merged};
 use crate::store::triage::tallies;
 use crate::store::triage::{history, signatures};
+use crate::store::{runs, totals};
+use crate::views::findings::Freshness;
 use crate::views::findings::{self, Conclusion, Outcome};
 use crate::views::list::MAX_INNER_LIST;
 
@@ -65,10 +66,10 @@ pub struct ClusterFindings {
     pub outcome_count: usize,
 }
 
-pub async fn get(app: &App, id: &str, within: &Within, reader: Reader) -> Result<SignatureDetail> {
+pub async fn get(app: &App, id: &str, within: &Within, freshness: Freshness) -> Result<SignatureDetail> {
     let found = signatures::get(&app.db, id).await?;
     let scope = Scope::of(app, given(&within.cluster)).await?;
-    let newest_run = tallies::newest_run(&app.db, &scope.ids()).await?;
+    let newest_run = runs::newest(&app.db, &scope.ids()).await?.unwrap_or_else(chrono::Utc::now);
     let mut course =
         course(app, &scope, &found.stored_ids, Window::up_to(newest_run, TREND_DAYS, &scope)).await?;
     if let Some(last_seen) = course.last_seen.filter(|_| course.trend.iter().all(|&jobs| jobs == 0)) {
@@ -84,7 +85,7 @@ pub async fn get(app: &App, id: &str, within: &Within, reader: Reader) -> Result
         scope.clusters.iter().filter(|cluster| occurrences.iter().any(|job| job.cluster_id == cluster.id));
     let mut findings = Vec::new();
     for cluster in struck {
-        let assessment = reader.assess(app, cluster).await?;
+        let assessment = app.assessments.usual(cluster, freshness).await?;
         let outcomes = || assessment.outcomes_of_signature(&found.signature.id);
         findings.extend(assessment.conclusion(&found.signature.id).map(|conclusion| ClusterFindings {
             cluster: cluster.name.clone(),
@@ -109,6 +110,6 @@ pub async fn get(app: &App, id: &str, within: &Within, reader: Reader) -> Result
 }
 
 async fn course(app: &App, scope: &Scope, stored_ids: &[String], window: Window) -> Result<Course> {
-    let tallies = tallies::by_day(&app.db, &scope.ids(), Some(stored_ids), &window.day_starts).await?;
-    Ok(Course::new(&window, &tallies))
+    let days = totals::by_signature(&app.db, &scope.ids(), Some(stored_ids), window.first_day).await?;
+    Ok(Course::new(&window, &days))
 }

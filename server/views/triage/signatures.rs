@@ -2,15 +2,13 @@
 
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reader;
 use super::params::{given, sorting};
 use super::scope::Scope;
 use super::trend::Window;
@@ -19,12 +17,9 @@ use crate::app::App;
 use crate::error::Result;
 use crate::store::triage::fixes;
 use crate::store::triage::signatures::{self, Signature};
-use crate::store::triage::tallies::{self, Tally};
+use crate::store::{runs, totals};
 
 const TREND_DAYS: u16 = 30;
-/// Fewer failures than this are counted afresh for every page.
-const SLOW_TO_COUNT: i64 = 20_000;
-const MAX_AGE: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -71,30 +66,15 @@ pub struct Listing {
     pub signatures: Vec<Summary>,
     /// How many of each status match the rest of the filter.
     pub by_status: HashMap<Status, usize>,
-    /// The counts are up to a minute old.
-    pub cached: bool,
 }
 
-/// The counts that are slow to make, by the clusters that they cover.
-#[derive(Default)]
-pub struct Cache(Mutex<HashMap<Vec<i32>, Arc<Counts>>>);
-
-struct Counts {
-    counted_at: DateTime<Utc>,
-    newest_run: DateTime<Utc>,
-    window: Window,
-    by_stored_id: HashMap<String, Vec<Tally>>,
-}
-
-pub async fn list(app: &App, filter: &Filter, reader: Reader) -> Result<Listing> {
+pub async fn list(app: &App, filter: &Filter) -> Result<Listing> {
     let (column, descending) = sorting::<Column>(filter.order())?;
     let scope = Scope::of(app, given(&filter.cluster)).await?;
-    let kept = app.triage.fresh(&scope).filter(|_| reader == Reader::Page);
-    let cached = kept.is_some();
-    let counts = match kept {
-        Some(counts) => counts,
-        None => count(app, &scope).await?,
-    };
+    let newest_run = runs::newest(&app.db, &scope.ids()).await?.unwrap_or_else(Utc::now);
+    let window = Window::up_to(newest_run, TREND_DAYS, &scope);
+    let days = totals::by_signature(&app.db, &scope.ids(), None, window.first_day).await?;
+    let by_stored_id = days.iter().into_group_map_by(|day| &day.signature_id);
     let fixed: HashSet<_> = fixes::fixed_signatures(&app.db).await?.into_iter().collect();
     let groups =
         signatures::all(&app.db).await?.into_iter().into_group_map_by(|row| row.signature.id.clone());
@@ -102,8 +82,8 @@ pub async fn list(app: &App, filter: &Filter, reader: Reader) -> Result<Listing>
     let words = given(&filter.q).unwrap_or_default().to_lowercase();
     let mut summaries = Vec::new();
     for mut group in groups.into_values() {
-        let tallies = group.iter().filter_map(|row| counts.by_stored_id.get(&row.stored_id)).flatten();
-        let course = Course::new(&counts.window, tallies);
+        let days = group.iter().filter_map(|row| by_stored_id.get(&row.stored_id)).flatten();
+        let course = Course::new(&window, days.copied());
         let has_id = group.iter().any(|row| Some(row.stored_id.as_str()) == given(&filter.q));
         let signature = group.swap_remove(0).signature;
         let title = format!("{} {}", signature.title, signature.id).to_lowercase();
@@ -112,7 +92,7 @@ pub async fn list(app: &App, filter: &Filter, reader: Reader) -> Result<Listing>
             && (has_id || words.split_whitespace().all(|word| title.contains(word)))
         {
             let has_known_fix = fixed.contains(&signature.id);
-            summaries.push(Summary::new(signature, course, has_known_fix, counts.newest_run));
+            summaries.push(Summary::new(signature, course, has_known_fix, newest_run));
         }
     }
     let by_status = summaries.iter().counts_by(|summary| summary.status);
@@ -121,39 +101,13 @@ pub async fn list(app: &App, filter: &Filter, reader: Reader) -> Result<Listing>
         let order = if descending { column.compare(b, a) } else { column.compare(a, b) };
         order.then_with(|| b.weight().cmp(&a.weight())).then_with(|| a.id.cmp(&b.id))
     });
-    Ok(Listing { signatures: summaries, by_status, cached })
-}
-
-async fn count(app: &App, scope: &Scope) -> Result<Arc<Counts>> {
-    let counted_at = Utc::now();
-    let newest_run = tallies::newest_run(&app.db, &scope.ids()).await?;
-    let window = Window::up_to(newest_run, TREND_DAYS, scope);
-    let tallies = tallies::by_day(&app.db, &scope.ids(), None, &window.day_starts).await?;
-    let slow = tallies.iter().map(|tally| tally.jobs).sum::<i64>() >= SLOW_TO_COUNT;
-    let by_stored_id = tallies.into_iter().into_group_map_by(|tally| tally.signature_id.clone());
-    let counts = Arc::new(Counts { counted_at, newest_run, window, by_stored_id });
-    if slow {
-        app.triage.keep(scope, counts.clone());
-    }
-    Ok(counts)
+    Ok(Listing { signatures: summaries, by_status })
 }
 
 impl Filter {
     /// The value of `sort` that is in effect.
     pub fn order(&self) -> &str {
         given(&self.sort).unwrap_or("status")
-    }
-}
-
-impl Cache {
-    fn fresh(&self, scope: &Scope) -> Option<Arc<Counts>> {
-        let mut kept = self.0.lock().expect("no panic holds it");
-        kept.retain(|_, counts| Utc::now() - counts.counted_at < MAX_AGE);
-        kept.get(&scope.ids()).cloned()
-    }
-
-    fn keep(&self, scope: &Scope, counts: Arc<Counts>) {
-        self.0.lock().expect("no panic holds it").insert(scope.ids(), counts);
     }
 }
 

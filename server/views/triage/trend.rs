@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::scope::Scope;
-use crate::store::triage::tallies::Tally;
-use crate::views::fleet::activity::day_start;
+use crate::store::totals::SignatureDay;
 
 const NEW_FOR: TimeDelta = TimeDelta::days(7);
 
@@ -43,15 +42,13 @@ pub enum Status {
 #[derive(Debug, Clone)]
 pub struct Window {
     pub first_day: NaiveDate,
-    pub day_starts: Vec<DateTime<Utc>>,
+    pub days: u16,
 }
 
 impl Window {
     pub fn up_to(end: DateTime<Utc>, days: u16, scope: &Scope) -> Self {
         let first_day = end.with_timezone(&scope.zone()).date_naive() - Days::new(u64::from(days) - 1);
-        let day_starts =
-            first_day.iter_days().take(days.into()).map(|day| day_start(day, scope.zone())).collect();
-        Self { first_day, day_starts }
+        Self { first_day, days }
     }
 }
 
@@ -70,16 +67,18 @@ pub struct Course {
 }
 
 impl Course {
-    pub fn new<'a>(window: &Window, tallies: impl IntoIterator<Item = &'a Tally>) -> Self {
-        let trend = vec![0; window.day_starts.len()];
+    pub fn new<'a>(window: &Window, totals: impl IntoIterator<Item = &'a SignatureDay>) -> Self {
+        let trend = vec![0; window.days.into()];
         let mut course =
             Self { job_count: 0, first_seen: None, last_seen: None, trend_from: window.first_day, trend };
-        for tally in tallies {
-            course.job_count += tally.jobs;
-            course.first_seen = course.first_seen.into_iter().chain([tally.first_seen]).min();
-            course.last_seen = course.last_seen.max(Some(tally.last_seen));
-            if tally.day > 0 {
-                course.trend[tally.day as usize - 1] += tally.jobs as u32;
+        for total in totals {
+            course.job_count += total.failures;
+            course.first_seen = course.first_seen.into_iter().chain([total.first_seen]).min();
+            course.last_seen = course.last_seen.max(Some(total.last_seen));
+            if let Some(day) = total.day {
+                // Where clusters' zones differ, one may be a day ahead.
+                let place = (day - window.first_day).num_days().min(i64::from(window.days) - 1);
+                course.trend[place as usize] += total.failures as u32;
             }
         }
         course

@@ -1,7 +1,5 @@
 //! What many runs say of nodes and signatures.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use serde::{Deserialize, Serialize};
@@ -69,14 +67,9 @@ struct FindingFilter {
     status: Option<Status>,
 }
 
-async fn assess(
-    app: &App,
-    caller: &Caller,
-    cluster: &str,
-    query: &findings::Query,
-) -> Result<Arc<Assessment>> {
+async fn assess(app: &App, caller: &Caller, cluster: &str, query: &findings::Query) -> Result<Assessment> {
     caller.require_on(Permission::Read, cluster)?;
-    findings::assess(app, &clusters::get(&app.db, cluster).await?, query).await
+    app.assessments.get(&clusters::get(&app.db, cluster).await?, query, findings::Freshness::Current).await
 }
 
 fn page<'a, T: Clone + 'a>(
@@ -129,7 +122,7 @@ async fn get_exclude(
         caller.require(Permission::Read)?;
     }
     let cluster = clusters::get(&app.db, &cluster).await?;
-    Ok(findings::assess(&app, &cluster, &query).await?.exclude.to_string())
+    Ok(app.assessments.get(&cluster, &query, findings::Freshness::Current).await?.exclude.to_string())
 }
 
 /// List the nodes to check
@@ -227,12 +220,11 @@ async fn get_standing(
     Query(query): Query<findings::Query>,
 ) -> Result<Json<NodeStanding>> {
     let assessment = assess(&app, &caller, &cluster, &query).await?;
-    let node = assessment
-        .directory
-        .find(&node)
-        .ok_or_else(|| Error::NotFound(format!("there is no node named {node:?}")))?;
+    let directory = app.names.directory(&app.db, &clusters::get(&app.db, &cluster).await?).await?;
+    let missing = || Error::NotFound(format!("there is no node named {node:?}"));
+    let node = directory.find(&node).ok_or_else(missing)?;
     Ok(Json(NodeStanding {
-        standing: assessment.standings[node.index].clone(),
+        standing: assessment.standing(&node.name).ok_or_else(missing)?.clone(),
         finding: assessment.finding_of(&node.name).cloned(),
         outcomes: assessment.outcomes_of_node(&node.name).take(MAX_INNER_LIST).cloned().collect(),
         window: assessment.window.clone(),

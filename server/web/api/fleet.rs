@@ -11,13 +11,13 @@ use crate::app::App;
 use crate::error::Result;
 use crate::store::clusters::{self, Cluster};
 use crate::views::findings;
+use crate::views::findings::Freshness;
 use crate::views::fleet::map::{self, NodeBrief};
 use crate::views::fleet::node::{self, NodeHistory};
 use crate::views::fleet::overview::{self, ClusterSummary, Overview, Period};
 use crate::views::fleet::search::{self, Search, SearchResults};
 use crate::views::fleet::ticket;
 use crate::views::list::{List, MAX_INNER_LIST, Paging};
-use crate::views::triage::Reader;
 use crate::web::auth::{Caller, Permission};
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -47,7 +47,7 @@ async fn summarize_clusters(
 ) -> Result<Json<List<ClusterSummary>>> {
     caller.require(Permission::Read)?;
     let List { items, next } = paging.slice(clusters::all(&app.db).await?)?;
-    Ok(Json(List { items: overview::summaries(&app, &items, Reader::Program).await?, next }))
+    Ok(Json(List { items: overview::summaries(&app, &items, Freshness::Current).await?, next }))
 }
 
 /// See what needs attention on a cluster
@@ -60,7 +60,7 @@ async fn get_overview(
     Query(period): Query<Period>,
 ) -> Result<Json<Overview>> {
     let cluster = readable(&app, &caller, &cluster).await?;
-    Ok(Json(overview::overview(&app, &cluster, &period, Reader::Program).await?))
+    Ok(Json(overview::overview(&app, &cluster, &period, Freshness::Current).await?))
 }
 
 /// List nodes with their places and the evidence against them
@@ -76,15 +76,17 @@ async fn list_nodes(
     Query(window): Query<findings::Query>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<NodeBrief>>> {
-    let assessment = findings::assess(&app, &readable(&app, &caller, &cluster).await?, &window).await?;
-    let groups = map::groups(&assessment, filter.cabinet.as_deref())?;
+    let cluster = readable(&app, &caller, &cluster).await?;
+    let assessment = app.assessments.get(&cluster, &window, findings::Freshness::Current).await?;
+    let directory = app.names.directory(&app.db, &cluster).await?;
+    let groups = map::groups(&directory, &assessment, filter.cabinet.as_deref())?;
     Ok(Json(paging.slice(groups.into_iter().flat_map(|group| group.nodes))?))
 }
 
 /// Read a node's history
 ///
-/// By any of its names. Its failures and events are always current. On a large cluster its window, standing
-/// and finding may be 90 seconds old, unless `max_age` says otherwise.
+/// By any of its names. A script that walks the nodes of a busy cluster should give `max_age`, which
+/// applies to the window, standing and finding alone.
 #[utoipa::path(get, path = "/clusters/{cluster}/nodes/{node}", tag = "nodes", params(findings::Query),
     responses((status = OK, body = NodeHistory)))]
 async fn get_node(
@@ -121,7 +123,7 @@ async fn search_everything(
     Query(wanted): Query<Search>,
 ) -> Result<Json<SearchResults>> {
     caller.require(Permission::Read)?;
-    Ok(Json(search::search(&app, &wanted, Reader::Program).await?))
+    Ok(Json(search::search(&app, &wanted, Freshness::Current).await?))
 }
 
 async fn readable(app: &App, caller: &Caller, cluster: &str) -> Result<Cluster> {
@@ -130,7 +132,6 @@ async fn readable(app: &App, caller: &Caller, cluster: &str) -> Result<Cluster> 
 }
 
 async fn history(app: &App, cluster: &Cluster, node: &str, window: &findings::Query) -> Result<NodeHistory> {
-    // A script that walks the nodes must not assess the whole cluster for each.
-    let assessment = findings::assess_or_reuse(app, cluster, window).await?;
+    let assessment = app.assessments.get(cluster, window, findings::Freshness::Current).await?;
     node::history(app, cluster, &assessment, node, MAX_INNER_LIST).await
 }

@@ -106,7 +106,6 @@ async fn delete_job(
     let doomed = if choice.run.is_some() { &runs[chosen..=chosen] } else { &runs };
     let ids: Vec<_> = doomed.iter().map(|run| run.id).collect();
     runs::delete(&app.db, &ids).await?;
-    app.findings.forget(&cluster);
     Ok(StatusCode::NO_CONTENT)
 }
 

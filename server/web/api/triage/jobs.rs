@@ -7,9 +7,9 @@ use utoipa_axum::routes;
 use crate::app::App;
 use crate::error::Result;
 use crate::store::clusters;
+use crate::views::findings::Freshness;
 use crate::views::job::{self, RunChoice};
 use crate::views::list::{List, Paging};
-use crate::views::triage::Reader;
 use crate::views::triage::compare::{self, Comparison, Selection};
 use crate::views::triage::job::{self as triage, JobTriage};
 use crate::views::triage::jobs::{self, Filter, JobSummary};
@@ -29,7 +29,7 @@ async fn list_jobs(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<JobSummary>>> {
     caller.require(Permission::Read)?;
-    Ok(Json(jobs::list(&app, &filter, &paging, Reader::Program).await?.list))
+    Ok(Json(jobs::list(&app, &filter, &paging, None).await?.list))
 }
 
 /// Find the nodes that runs share, and which of those also ran passing jobs
@@ -56,5 +56,5 @@ async fn triage_job(
     caller.require(Permission::Read)?;
     let cluster = clusters::get(&app.db, &cluster).await?;
     let job = job::get(&app, &cluster, &job, choice).await?;
-    Ok(Json(triage::get(&app, &cluster, &job, Reader::Program).await?))
+    Ok(Json(triage::get(&app, &cluster, &job, Freshness::Current).await?))
 }

@@ -8,7 +8,6 @@ use crate::app::App;
 use crate::error::Result;
 use crate::store::clusters;
 use crate::views::job::{self, JobView, RunChoice};
-use crate::views::triage::Reader;
 use crate::views::triage::log::{Excerpt, MarkedLog, Place};
 use crate::views::triage::log_search::{self, Matches, Search};
 use crate::web::auth::{Caller, Permission};
@@ -45,7 +44,7 @@ async fn search_log(
 ) -> Result<Json<Matches>> {
     let job = job_with_logs(&app, &caller, &cluster, &job, choice).await?;
     let log = MarkedLog::open(&app, &job, &log).await?;
-    Ok(Json(log_search::search(&app, &log, &search, Reader::Program).await?))
+    Ok(Json(log_search::search(&app, &log, &search, log_search::CHUNKS_FOR_A_PROGRAM).await?))
 }
 
 async fn job_with_logs(

@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::store::triage::fixes::KnownFix;
 use crate::store::triage::history;
 use crate::store::triage::signatures::Change;
+use crate::views::findings::Freshness;
 use crate::views::list::{List, Paging};
-use crate::views::triage::Reader;
 use crate::views::triage::edit::{self, Merge, NewFix, NewNote};
 use crate::views::triage::signature::{self, SignatureDetail, Within};
 use crate::views::triage::signatures::{self, Filter, Summary};
@@ -37,7 +37,7 @@ async fn list_signatures(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Summary>>> {
     caller.require(Permission::Read)?;
-    Ok(Json(paging.slice(signatures::list(&app, &filter, Reader::Program).await?.signatures)?))
+    Ok(Json(paging.slice(signatures::list(&app, &filter).await?.signatures)?))
 }
 
 /// Read a signature
@@ -52,7 +52,7 @@ async fn get_signature(
     Query(within): Query<Within>,
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Read)?;
-    Ok(Json(signature::get(&app, &id, &within, Reader::Program).await?))
+    Ok(Json(signature::get(&app, &id, &within, Freshness::Current).await?))
 }
 
 /// Retitle, mute or resolve a signature
@@ -66,7 +66,7 @@ async fn change_signature(
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Record)?;
     edit::change(&app, &id, change, &caller.name).await?;
-    Ok(Json(signature::get(&app, &id, &Within::default(), Reader::Program).await?))
+    Ok(Json(signature::get(&app, &id, &Within::default(), Freshness::Current).await?))
 }
 
 /// Merge a signature into another
@@ -80,7 +80,7 @@ async fn merge_signature(
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Record)?;
     edit::merge(&app, &id, &merge, &caller.name).await?;
-    Ok(Json(signature::get(&app, &id, &Within::default(), Reader::Program).await?))
+    Ok(Json(signature::get(&app, &id, &Within::default(), Freshness::Current).await?))
 }
 
 /// Make a merged signature its own again
@@ -93,7 +93,7 @@ async fn unmerge_signature(
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Record)?;
     edit::unmerge(&app, &id, &caller.name).await?;
-    Ok(Json(signature::get(&app, &id, &Within::default(), Reader::Program).await?))
+    Ok(Json(signature::get(&app, &id, &Within::default(), Freshness::Current).await?))
 }
 
 /// Add a note for other staff

@@ -111,7 +111,7 @@ async fn show(
     objection: Option<Objection>,
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
-    let assessment = findings::assess_or_reuse(app, cluster, &findings::Query::default()).await?;
+    let assessment = app.assessments.usual(cluster, findings::Freshness::Stored).await?;
     let node_counts = action::node_counts(app, &list.items).await?;
     render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, objection })
 }

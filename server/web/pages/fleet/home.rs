@@ -6,8 +6,8 @@ use axum::response::Response;
 
 use crate::app::App;
 use crate::error::Result;
+use crate::views::findings::Freshness;
 use crate::views::fleet::overview::{self, ClusterSummary};
-use crate::views::triage::Reader;
 use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
@@ -19,6 +19,6 @@ struct Page<'a> {
 }
 
 pub async fn page(State(app): State<App>, frame: Frame) -> Result<Response> {
-    let summaries = overview::summaries(&app, &frame.clusters, Reader::Page).await?;
+    let summaries = overview::summaries(&app, &frame.clusters, Freshness::Stored).await?;
     render(&Page { frame, summaries, server: app.public_url() })
 }

@@ -49,9 +49,10 @@ pub async fn page(
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
-    let assessment = findings::assess_or_reuse(&app, cluster, &window).await?;
+    let assessment = app.assessments.get(cluster, &window, findings::Freshness::Stored).await?;
     let only = Some(frame.param("cabinet")).filter(|label| !label.is_empty());
-    let groups = map::groups(&assessment, only)?;
+    let directory = app.names.directory(&app.db, cluster).await?;
+    let groups = map::groups(&directory, &assessment, only)?;
     let nodes = groups.iter().flat_map(|group| &group.nodes).collect_vec();
     if frame.wants_csv() {
         return csv(cluster, &nodes);

@@ -42,7 +42,7 @@ pub async fn page(
     Query(window): Query<findings::Query>,
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
-    let assessment = findings::assess_or_reuse(&app, cluster, &window).await?;
+    let assessment = app.assessments.get(cluster, &window, findings::Freshness::Stored).await?;
     let node = node::history(&app, cluster, &assessment, &name, ENTRIES).await?;
     render(&Page {
         frame: &frame,
@@ -65,7 +65,6 @@ pub async fn undo_alias(
 ) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
     aliases::undo(&app, cluster, &node, &alias, &caller.name).await?;
-    app.findings.forget(cluster);
     caller.did(format!("parted {alias} from {node} on {}", cluster.name));
     Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
 }

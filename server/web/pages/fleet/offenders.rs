@@ -37,7 +37,7 @@ pub async fn page(
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
-    let assessment = findings::assess_or_reuse(&app, cluster, &window).await?;
+    let assessment = app.assessments.get(cluster, &window, findings::Freshness::Stored).await?;
     let sort = frame.param_or("sort", "rank");
     let findings = offenders::sorted(&assessment, frame.param("verdict"), sort)?;
     if frame.wants_csv() {

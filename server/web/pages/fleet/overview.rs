@@ -8,9 +8,9 @@ use crate::app::App;
 use crate::charts::{Series, Sparkline, StackedBars};
 use crate::error::Result;
 use crate::text::format::{Quantity, number};
+use crate::views::findings::Freshness;
 use crate::views::fleet::activity::DomainLosses;
 use crate::views::fleet::overview::{self, Overview, Period};
-use crate::views::triage::Reader;
 use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
@@ -22,7 +22,7 @@ struct Page<'a> {
 }
 
 pub async fn page(State(app): State<App>, frame: Frame, Query(period): Query<Period>) -> Result<Response> {
-    let view = overview::overview(&app, frame.cluster()?, &period, Reader::Page).await?;
+    let view = overview::overview(&app, frame.cluster()?, &period, Freshness::Stored).await?;
     render(&Page { frame, view, server: app.public_url() })
 }
 

@@ -8,8 +8,8 @@ use rapsheet_ingest::job::ClusterName;
 
 use crate::app::App;
 use crate::error::Result;
+use crate::views::findings::Freshness;
 use crate::views::fleet::search::{self, Search, SearchResults};
-use crate::views::triage::Reader;
 use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
@@ -21,7 +21,7 @@ struct Page {
 }
 
 pub async fn page(State(app): State<App>, frame: Frame, Query(wanted): Query<Search>) -> Result<Response> {
-    let found = search::search(&app, &wanted, Reader::Page).await?;
+    let found = search::search(&app, &wanted, Freshness::Stored).await?;
     let page = Page { frame, wanted, found };
     match page.only_match() {
         Some(url) => Ok(Redirect::to(&url).into_response()),

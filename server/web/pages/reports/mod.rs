@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::report::render::html::Article;
 use crate::report::{Format, Options, Period, Report, Request, Totals};
-use crate::store::fleet::activity;
+use crate::store::runs;
 use crate::text::format::segment;
 
 const WEEKS_LISTED: u64 = 12;
@@ -64,9 +64,7 @@ async fn index(frame: Frame, State(app): State<App>) -> Result<Response> {
         return Ok(frame.redirect(format_args!("/clusters/{}/reports/{range}", cluster.name)));
     }
     let newest = match frame.param("until") {
-        "" => {
-            Period::week_of(activity::newest_run(&app.db, cluster).await?.unwrap_or(now), cluster.time_zone)
-        }
+        "" => Period::week_of(runs::newest(&app.db, &[cluster.id]).await?.unwrap_or(now), cluster.time_zone),
         week => Period::parse(week, cluster.time_zone, now)?,
     };
     let mut weeks = Totals::of_each(&app.db, cluster, newest.weeks_to_its_end(WEEKS_LISTED)).await?;

@@ -15,9 +15,9 @@ use crate::error::{Error, Result};
 use crate::intake::{self, CorrectionRequest};
 use crate::store::corrections::{self, Correction};
 use crate::text::format;
+use crate::views::findings::Freshness;
 use crate::views::findings::{Concern, Standing};
 use crate::views::job::{self, JobView, RunChoice};
-use crate::views::triage::Reader;
 use crate::views::triage::job::{self as triage, JobTriage};
 use crate::views::triage::log::Mark;
 use crate::web::auth::Permission;
@@ -156,7 +156,7 @@ impl CorrectionForm {
 
 impl Page {
     async fn new(app: &App, frame: Frame, job: JobView) -> Result<Self> {
-        let triage = triage::get(app, frame.cluster()?, &job, Reader::Page).await?;
+        let triage = triage::get(app, frame.cluster()?, &job, Freshness::Stored).await?;
         let form = job.correction.as_ref().map(CorrectionForm::of).unwrap_or_default();
         Ok(Self { frame, job, triage, form, refusal: None })
     }

@@ -10,7 +10,6 @@ use super::parts::{PAGE_LENGTH, cell};
 use crate::app::App;
 use crate::error::Result;
 use crate::views::list::Paging;
-use crate::views::triage::Reader;
 use crate::views::triage::jobs::{self, Filter, JobSummary, Listing, SORTED_ON_A_PAGE};
 use crate::web::pages::{Frame, download, render};
 
@@ -35,7 +34,7 @@ pub async fn list(
         return csv(&jobs::export(&app, &filter).await?);
     }
     paging.limit.get_or_insert(PAGE_LENGTH);
-    let listing = jobs::list(&app, &filter, &paging, Reader::Page).await?;
+    let listing = jobs::list(&app, &filter, &paging, Some(jobs::SORTED_ON_A_PAGE)).await?;
     render(&Page { frame, listing, sort: filter.order() })
 }
 

@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::store::logs::Log;
 use crate::text::format::segment;
 use crate::views::job::{self, JobView, RunChoice};
-use crate::views::triage::Reader;
 use crate::views::triage::log::{Excerpt, MarkedLog, Place};
 use crate::views::triage::log_search::{self, Matches, Search};
 use crate::web::auth::Permission;
@@ -50,7 +49,7 @@ pub async fn show(
     let shown = match (text, place.line.or(place.from).or(place.to)) {
         (Some(text), None) => {
             let search = Search { q: text.into(), cursor: Some(frame.param("cursor").into()) };
-            Shown::Matches(log_search::search(&app, &marked, &search, Reader::Page).await?)
+            Shown::Matches(log_search::search(&app, &marked, &search, log_search::CHUNKS_FOR_A_PAGE).await?)
         }
         _ => Shown::Excerpt(marked.excerpt(&app, &place).await?),
     };

@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::store::triage::fixes::{self, KnownFix, Traits};
 use crate::store::triage::history::Action;
 use crate::store::triage::signatures::{self, Change};
+use crate::views::findings::Freshness;
 use crate::views::findings::{Effect, Follows};
-use crate::views::triage::Reader;
 use crate::views::triage::edit::{self, Merge, NewFix, NewNote};
 use crate::views::triage::signature::{self, SignatureDetail, Within};
 use crate::views::triage::signatures::Status;
@@ -38,7 +38,7 @@ pub async fn show(
     Path(id): Path<String>,
     Query(within): Query<Within>,
 ) -> Result<Response> {
-    render(&Page { frame, detail: signature::get(&app, &id, &within, Reader::Page).await? })
+    render(&Page { frame, detail: signature::get(&app, &id, &within, Freshness::Stored).await? })
 }
 
 pub async fn change(

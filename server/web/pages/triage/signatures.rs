@@ -13,7 +13,6 @@ use crate::error::Result;
 use crate::store::triage::signatures::{self as store, Signature};
 use crate::text::format;
 use crate::views::list::{List, Paging};
-use crate::views::triage::Reader;
 use crate::views::triage::signatures::{self, Course, Filter, Listing, Status, Summary};
 use crate::web::pages::{Frame, download, render};
 
@@ -23,7 +22,6 @@ struct Page<'a> {
     frame: Frame,
     list: List<Summary>,
     by_status: HashMap<Status, usize>,
-    cached: bool,
     sort: &'a str,
     /// The signature for which one to merge into is being chosen.
     merging: Option<Signature>,
@@ -36,15 +34,15 @@ pub async fn list(
     Query(mut paging): Query<Paging>,
 ) -> Result<Response> {
     if frame.wants_csv() {
-        return csv(signatures::list(&app, &filter, Reader::Program).await?.signatures);
+        return csv(signatures::list(&app, &filter).await?.signatures);
     }
-    let Listing { signatures, by_status, cached } = signatures::list(&app, &filter, Reader::Page).await?;
+    let Listing { signatures, by_status } = signatures::list(&app, &filter).await?;
     let merging = match frame.param("merge") {
         id if id.is_empty() || !frame.may_record() => None,
         id => Some(store::get(&app.db, id).await?.signature),
     };
     paging.limit.get_or_insert(PAGE_LENGTH);
-    render(&Page { frame, list: paging.slice(signatures)?, by_status, cached, sort: filter.order(), merging })
+    render(&Page { frame, list: paging.slice(signatures)?, by_status, sort: filter.order(), merging })
 }
 
 impl Page<'_> {

@@ -1,0 +1,58 @@
+//! All work in the background. Every server runs it, and locks in Postgres share it out.
+
+use std::future::pending;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::app::App;
+use crate::delivery;
+use crate::error::Result;
+use crate::intake::retention;
+use crate::store::totals;
+use crate::views::findings::Assessor;
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Runs for as long as the server does.
+pub async fn run(app: App, keep_logs: Option<Duration>) {
+    let assessor = Assessor::new(app.assessments.clone());
+    let (db, delivery_interval) = (&app.db, app.delivery.delivery_interval);
+    tokio::join!(
+        repeat("store daily totals", SECOND, pending, || {
+            let db = db.clone();
+            async move {
+                let started = Instant::now();
+                totals::store_all(&db).await?;
+                // A busy day is counted again each time, which must not take over the database.
+                sleep(4 * started.elapsed()).await;
+                Ok(())
+            }
+        }),
+        repeat("start assessments", SECOND, || assessor.called(), || assessor.clone().start_due()),
+        repeat("queue and send deliveries", delivery_interval, pending, || delivery::round(app.clone())),
+        repeat("remove old logs", HOUR, pending, || retention::expire(db.clone(), keep_logs)),
+    );
+}
+
+/// Does a task, and again after each pause or when it is called.
+async fn repeat<Call: Future<Output = ()>, Task: Future<Output = Result<()>> + Send + 'static>(
+    what: &str,
+    pause: Duration,
+    called: impl Fn() -> Call,
+    task: impl Fn() -> Task,
+) {
+    let mut was_failing = false;
+    loop {
+        // A task of its own, so that a panic costs only one round.
+        let outcome = tokio::spawn(task()).await.unwrap_or_else(|panic| Err(panic.into()));
+        if let Err(error) = &outcome
+            && !was_failing
+        {
+            tracing::warn!(?error, "could not {what}; trying again until it works");
+        }
+        was_failing = outcome.is_err();
+        tokio::time::timeout(pause, called()).await.ok();
+    }
+}
