@@ -14,7 +14,7 @@ fn main() {
 
     // A stored assessment is read only by the code that made it.
     let mut hasher = DefaultHasher::new();
-    for folder in ["server"] {
+    for folder in ["findings/src", "server"] {
         println!("cargo::rerun-if-changed={folder}");
         for entry in walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten() {
             hasher.write(&fs::read(entry.path()).unwrap_or_default());

@@ -1,26 +1,3 @@
-//! rapsheet, a failure tracker for HPC and AI clusters. ARCHITECTURE.md maps the code.
-
-mod app;
-mod charts;
-mod cli;
-mod client;
-mod collect;
-mod correlate;
-mod delivery;
-mod demo;
-mod error;
-mod import;
-mod intake;
-mod limits;
-mod output;
-mod report;
-mod store;
-mod text;
-mod unpack;
-mod views;
-mod web;
-mod worker;
-
 use std::process::ExitCode;
 
 /// An upload's values are made on one thread and freed on another, which glibc's allocator does slowly.
@@ -32,7 +9,7 @@ fn main() -> ExitCode {
     #[allow(deprecated, reason = "sqlx offers the system's certificates only with ring")]
     let provider = rustls::crypto::ring::default_provider();
     provider.install_default().expect("nothing has set one yet");
-    match cli::run() {
+    match rapsheet::cli::run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("rapsheet: {error:#}"));

@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::app::App;
+use crate::assessments::Assessor;
+use crate::base::error::Result;
 use crate::delivery;
-use crate::error::Result;
+use crate::delivery::Deliverer;
 use crate::intake::retention;
-use crate::store::totals;
-use crate::views::findings::Assessor;
+use crate::jobs::totals;
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Runs for as long as the server does.
-pub async fn run(app: App, keep_logs: Option<Duration>) {
-    let assessor = Assessor::new(app.assessments.clone());
-    let (db, delivery_interval) = (&app.db, app.delivery.delivery_interval);
+pub async fn run(deliverer: Deliverer, keep_logs: Option<Duration>) {
+    let assessor = Assessor::new(deliverer.sources.assessments.clone());
+    let (db, delivery_interval) = (&deliverer.sources.db, deliverer.args.delivery_interval);
     tokio::join!(
         repeat("store daily totals", SECOND, pending, || {
             let db = db.clone();
@@ -31,7 +31,9 @@ pub async fn run(app: App, keep_logs: Option<Duration>) {
             }
         }),
         repeat("start assessments", SECOND, || assessor.called(), || assessor.clone().start_due()),
-        repeat("queue and send deliveries", delivery_interval, pending, || delivery::round(app.clone())),
+        repeat("queue and send deliveries", delivery_interval, pending, || delivery::round(
+            deliverer.clone()
+        )),
         repeat("remove old logs", HOUR, pending, || retention::expire(db.clone(), keep_logs)),
     );
 }

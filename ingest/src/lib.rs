@@ -29,6 +29,7 @@ pub mod records;
 mod scan;
 mod secrets;
 pub mod ticket;
+pub mod unpack;
 
 pub use catalogue::{Catalogue, Kind, Rule, RuleError};
 pub use diagnose::{diagnose, proven_aliases};

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use rapsheet_agent::output;
+use rapsheet_postgres::Purpose;
 use sqlx::PgPool;
 
-use crate::output;
-use crate::store::backup;
-use crate::store::database::{CommandArgs, Purpose};
+use super::database::CommandArgs;
+use crate::base::backup;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,8 +1,9 @@
 //! `rapsheet collect`: the service that empties the epilog's spool.
 
+use rapsheet_agent::client::ClientArgs;
+use rapsheet_agent::collect::{Collector, Settings};
+
 use super::{LogArgs, RuleArgs};
-use crate::client::ClientArgs;
-use crate::collect::{Collector, Settings};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,8 +12,7 @@ use std::{env, thread};
 use anyhow::Context;
 use chrono::Utc;
 use nix::sys::signal::{SigSet, Signal};
-
-use crate::collect::{DEFAULT_SPOOL, Ending, OWN_PROGRAM, Spool, Variables};
+use rapsheet_agent::collect::{DEFAULT_SPOOL, Ending, OWN_PROGRAM, Spool, Variables};
 
 /// Keeps writers from piling up behind a dead mount. A sweep finds their jobs afterwards.
 const WRITER_LIFETIME_SECONDS: u32 = 120;

@@ -1,10 +1,9 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use rapsheet_agent::client::ClientArgs;
+use rapsheet_agent::output::stdout;
 use rapsheet_ingest::job::ClusterName;
-
-use crate::client::ClientArgs;
-use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {

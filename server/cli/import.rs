@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use chrono_tz::Tz;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rapsheet_agent::client::ClientArgs;
+use rapsheet_agent::import;
+use rapsheet_agent::import::Zone;
+use rapsheet_agent::output::stdout;
 use rapsheet_ingest::job::ClusterName;
 use rapsheet_ingest::records::{DateOrder, Options};
 use strum::VariantNames;
-
-use crate::client::ClientArgs;
-use crate::import::{self, Zone};
-use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,13 +1,15 @@
 use std::io::Write;
 
 use anyhow::Result;
+use rapsheet_agent::output::{note, stdout};
+use rapsheet_postgres::Purpose;
 use sqlx::PgPool;
 use url::Url;
 
-use crate::output::{note, stdout};
-use crate::store::database::{CommandArgs, Purpose};
-use crate::store::people::links::{self, FIRST_ADMIN};
-use crate::store::people::users::{self, UserName};
+use super::database::CommandArgs;
+use crate::accounts::links::FIRST_ADMIN;
+use crate::accounts::users::UserName;
+use crate::accounts::{links, users};
 
 #[derive(clap::Args)]
 pub struct Args {

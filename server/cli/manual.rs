@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
-
-use crate::output::stdout;
+use rapsheet_agent::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {

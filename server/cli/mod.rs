@@ -3,6 +3,7 @@
 mod analyze;
 mod backup;
 mod collect;
+pub mod database;
 mod epilog;
 mod exclude;
 mod import;
@@ -23,9 +24,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use rapsheet_ingest::Catalogue;
-
 pub use logging::LogArgs;
+use rapsheet_ingest::Catalogue;
 
 /// A failure tracker for HPC and AI clusters
 #[derive(Parser)]
@@ -103,7 +103,7 @@ pub fn run() -> Result<()> {
         Command::Backup(args) => backup::run(args),
         Command::Restore(args) => restore::run(args),
         Command::Manual(args) => manual::run(args),
-        Command::ReadLogs => crate::collect::reader::serve(),
+        Command::ReadLogs => rapsheet_agent::collect::reader::serve(),
     }
 }
 

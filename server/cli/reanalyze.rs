@@ -1,15 +1,18 @@
 use std::io::Write;
 
 use anyhow::Result;
+use rapsheet_agent::output::stdout;
 use rapsheet_ingest::diagnosis::{Diagnosis, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
+use rapsheet_postgres::DatabaseArgs;
+use sqlx::PgPool;
 
 use super::RuleArgs;
-use crate::app::{App, Settings};
-use crate::intake::reanalyze::{self, Change};
-use crate::output::stdout;
-use crate::store::clusters;
-use crate::store::database::{Database, DatabaseArgs};
+use super::database::Database;
+use crate::base::limits::Limits;
+use crate::clusters;
+use crate::intake::reanalyze::Change;
+use crate::intake::{Intake, reanalyze};
 
 #[derive(clap::Args)]
 #[group(id = "reanalyze")]
@@ -30,24 +33,25 @@ pub fn run(args: Args) -> Result<()> {
     super::block_on(async {
         let catalogue = args.rules.catalogue()?;
         let database = Database::attach(&args.database).await?;
-        let app = App::new(database.pool().clone(), catalogue, Settings::default())?;
-        let outcome = rebuild(&app, &args).await;
+        let intake =
+            Intake::new(database.pool().clone(), Default::default(), catalogue.into(), Limits::default());
+        let outcome = rebuild(database.pool(), &intake, &args).await;
         database.close().await;
         outcome
     })
 }
 
-async fn rebuild(app: &App, args: &Args) -> Result<()> {
+async fn rebuild(db: &PgPool, intake: &Intake, args: &Args) -> Result<()> {
     let clusters = match &args.cluster {
-        Some(name) => vec![clusters::get(&app.db, name).await?],
-        None => clusters::all(&app.db).await?,
+        Some(name) => vec![clusters::get(db, name).await?],
+        None => clusters::all(db).await?,
     };
     let print = |Change { cluster, job_id, run_id, before, after }: Change| {
         let (was, now) = (gist(before), gist(after));
         // If this cannot be written, nor can the summary, which reports it.
         let _ = writeln!(stdout(), "{cluster} job {job_id} (run {run_id})\n  was: {was}\n  now: {now}");
     };
-    let summary = reanalyze::run(app, clusters, args.dry_run, print).await?;
+    let summary = reanalyze::run(intake, clusters, args.dry_run, print).await?;
     let (runs, changed) = (summary.runs, summary.changed);
     if args.dry_run {
         writeln!(

@@ -1,9 +1,9 @@
 use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::{Context, ensure};
+use rapsheet_agent::client::ClientArgs;
 use rapsheet_ingest::job::ClusterName;
 
-use crate::client::ClientArgs;
 use crate::report::Format;
 
 #[derive(clap::Args)]

@@ -3,10 +3,11 @@ use std::io::stdin;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rapsheet_agent::output;
+use rapsheet_postgres::Purpose;
 
-use crate::output;
-use crate::store::backup::{self, Reader};
-use crate::store::database::{CommandArgs, Purpose};
+use super::database::CommandArgs;
+use crate::base::backup::{Reader, restore};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +26,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let (manifest, archive) = opened.with_context(failed)?;
     args.database.run(Purpose::Restore, async |db| {
-        let rows = backup::restore(db, &manifest, archive).await.with_context(failed)?;
+        let rows = restore(db, &manifest, archive).await.with_context(failed)?;
         output::note(format_args!(
             "Restored {rows} rows, as they were at {}.",
             manifest.made_at.format("%Y-%m-%d %H:%M UTC")

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use rapsheet_agent::output;
 use rapsheet_ingest::Catalogue;
 
 use super::RuleArgs;
-use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,15 +1,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rapsheet_postgres::DatabaseArgs;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::database::Database;
 use super::{LogArgs, RuleArgs};
-use crate::app::{App, Settings};
 use crate::intake::reanalyze;
-use crate::store::database::{Database, DatabaseArgs};
-use crate::web::auth;
-use crate::{demo, web, worker};
+use crate::web::app::{App, Settings};
+use crate::web::{auth, listen, routes};
+use crate::{demo, worker};
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -47,17 +48,17 @@ async fn serve(mut args: Args) -> Result<()> {
     let database = Database::serve(&if args.demo { args.database.for_demo() } else { args.database }).await?;
     let app = App::new(database.pool().clone(), catalogue, args.settings)?;
 
-    reanalyze::hide_stored_secrets(&app).await?;
+    reanalyze::hide_stored_secrets(&app.intake).await?;
     if args.demo {
         demo::fill(&app).await?;
     }
     auth::greet(&app).await?;
-    app.delivery.warn_if_mail_cannot_be_sent();
-    let worker = tokio::spawn(worker::run(app.clone(), args.keep_logs));
+    app.deliverer.args.warn_if_mail_cannot_be_sent();
+    let worker = tokio::spawn(worker::run(app.deliverer.clone(), args.keep_logs));
 
     let stop = stop_signal()?;
     tracing::info!("listening on http://{address}");
-    web::listen::serve(listener, web::routes::site(app.clone()), app.limits.max_stall, stop).await;
+    listen::serve(listener, routes::site(app.clone()), app.limits.max_stall, stop).await;
     worker.abort();
     database.close().await;
     Ok(())

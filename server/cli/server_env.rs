@@ -10,10 +10,10 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches};
+use rapsheet_postgres::DatabaseArgs;
 use regex::Regex;
 
 use super::Cli;
-use crate::store::database::DatabaseArgs;
 
 /// As `rapsheet.service` sets it.
 const DATA_DIR: (&str, &str) = ("RAPSHEET_DATA_DIR", "/var/lib/rapsheet");
@@ -43,7 +43,7 @@ pub fn adopt(arguments: &[OsString]) -> Result<()> {
             return Ok(());
         }
         (Err(_), Some(own)) if is_default => {
-            crate::output::note(format_args!(
+            rapsheet_agent::output::note(format_args!(
                 "Using your own database in {}; the service's needs sudo.",
                 own.display()
             ));

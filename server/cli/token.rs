@@ -5,13 +5,14 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 use clap::Subcommand;
 use itertools::Itertools;
+use rapsheet_agent::output::{note, stdout};
 use rapsheet_ingest::job::ClusterName;
+use rapsheet_postgres::Purpose;
 use sqlx::PgPool;
 
-use crate::output::{note, stdout};
-use crate::store::database::{CommandArgs, Purpose};
-use crate::store::people::Role;
-use crate::store::people::tokens::{self, NewToken};
+use super::database::CommandArgs;
+use crate::accounts::tokens::NewToken;
+use crate::accounts::{Role, tokens};
 
 #[derive(clap::Args)]
 pub struct Args {

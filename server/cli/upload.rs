@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use chrono::{DateTime, SubsecRound, Utc};
+use rapsheet_agent::client::ClientArgs;
+use rapsheet_agent::collect::{DEFAULT_CUT_SIZE, Packer, Variables, own_job, send_log, state_of};
+use rapsheet_agent::output::stdout;
 use rapsheet_ingest::job::{ClusterName, JobId, JobRecord, JobState};
 use rapsheet_ingest::nodes::Hostlist;
 
 use super::RuleArgs;
-use crate::client::ClientArgs;
-use crate::collect::{DEFAULT_CUT_SIZE, Packer, Variables, own_job, send_log, state_of};
-use crate::output::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,15 +2,16 @@ use std::io::{IsTerminal, Write, stdin};
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
+use rapsheet_agent::output::{note, stdout};
+use rapsheet_postgres::Purpose;
 use sqlx::PgPool;
 
+use super::database::CommandArgs;
 use super::link::{AddressArgs, print_link};
 use super::token::print_table;
-use crate::output::{note, stdout};
-use crate::store::database::{CommandArgs, Purpose};
-use crate::store::people::tokens::{self, Token};
-use crate::store::people::users::{self, Change, UserName};
-use crate::store::people::{Role, password};
+use crate::accounts::tokens::Token;
+use crate::accounts::users::{Change, UserName};
+use crate::accounts::{Role, password, tokens, users};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,8 +5,8 @@ use rapsheet_ingest::nodes::Hostlist;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::base::text::defused;
 use crate::report::render::mail::Letter;
-use crate::text::defused;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]

@@ -3,38 +3,47 @@
 
 mod alerts;
 mod args;
-mod courier;
 pub mod destinations;
 mod failure;
 mod message;
+pub mod outbox;
 mod schedule;
+mod sender;
 mod smtp;
 mod webhook;
+
+use std::sync::Arc;
 
 pub use args::DeliveryArgs;
 pub use message::Message;
 
-use crate::app::App;
-use crate::error::Result;
-use crate::store::clusters;
-use crate::store::deliveries::destinations as stored;
+use crate::base::error::Result;
+use crate::clusters;
+use crate::dashboard::Sources;
 
-/// Queues what is due, and sends what waits.
-pub async fn round(app: App) -> Result<()> {
-    // A task of its own, so that a panic keeps nothing from being sent.
-    complain("queue deliveries", tokio::spawn(queue(app.clone())).await);
-    courier::send_due(app).await
+/// What it takes to write messages and send them.
+#[derive(Clone)]
+pub struct Deliverer {
+    pub sources: Sources,
+    pub args: Arc<DeliveryArgs>,
 }
 
-async fn queue(app: App) -> Result<()> {
-    let destinations = stored::all(&app.db).await?;
+/// Queues what is due, and sends what waits.
+pub async fn round(deliverer: Deliverer) -> Result<()> {
+    // A task of its own, so that a panic keeps nothing from being sent.
+    complain("queue deliveries", tokio::spawn(queue(deliverer.clone())).await);
+    sender::send_due(deliverer).await
+}
+
+async fn queue(deliverer: Deliverer) -> Result<()> {
+    let destinations = destinations::rows::all(&deliverer.sources.db).await?;
     if destinations.is_empty() {
         return Ok(());
     }
-    for cluster in clusters::all(&app.db).await? {
+    for cluster in clusters::all(&deliverer.sources.db).await? {
         let covering: Vec<_> = destinations.iter().filter(|it| it.covers(cluster.name.as_str())).collect();
-        complain("queue a report", Ok(schedule::queue(&app.db, &cluster, &covering).await));
-        complain("queue alerts", Ok(alerts::queue(&app, &cluster, &covering).await));
+        complain("queue a report", Ok(schedule::queue(&deliverer.sources.db, &cluster, &covering).await));
+        complain("queue alerts", Ok(alerts::queue(&deliverer, &cluster, &covering).await));
     }
     Ok(())
 }

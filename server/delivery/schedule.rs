@@ -7,12 +7,11 @@ use chrono::{DateTime, Datelike, Days, NaiveTime, TimeDelta, Utc, Weekday};
 use chrono_tz::Tz;
 use sqlx::PgPool;
 
-use super::Message;
-use crate::error::{Error, Result};
+use super::destinations::rows::Destination;
+use super::{Message, outbox};
+use crate::base::error::{Error, Result};
+use crate::clusters::Cluster;
 use crate::report::Period;
-use crate::store::clusters::Cluster;
-use crate::store::deliveries::destinations::Destination;
-use crate::store::deliveries::outbox;
 
 /// A moment of each week on a cluster's clocks.
 pub struct Schedule {

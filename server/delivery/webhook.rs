@@ -14,7 +14,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use super::failure::{Failure, FailureKind};
 use super::message::Alert;
-use crate::text::defused;
+use crate::base::text::defused;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 

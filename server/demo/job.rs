@@ -7,7 +7,7 @@ use rapsheet_ingest::nodes::Hostlist;
 
 use super::machine::{cname, nid};
 use super::symptoms::Symptom;
-use crate::store::clusters::Cluster;
+use crate::clusters::Cluster;
 
 /// It runs one task on each node.
 pub struct Job {

@@ -11,16 +11,17 @@ use std::time::Duration;
 use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::nodes::Location;
-
-use crate::app::App;
-use crate::error::Result;
-use crate::intake;
-use crate::intake::aliases::NodeStatement;
-use crate::store::clusters::{self, Cluster, ClusterSettings};
-use crate::store::runs;
-use crate::views::findings::events;
 use season::Season;
 use story::{FIRST_START, SEASON_DAYS};
+
+use crate::base::error::Result;
+use crate::clusters::{Cluster, ClusterSettings};
+use crate::intake::aliases;
+use crate::intake::aliases::NodeStatement;
+use crate::jobs::runs;
+use crate::nodes::events;
+use crate::web::app::App;
+use crate::{clusters, intake};
 
 const CLUSTER: &str = "demo";
 const RECORDED_BY: &str = "demo";
@@ -57,10 +58,10 @@ async fn top_up(app: &App, cluster: &Cluster) -> Result<()> {
         let season = Season::new(epoch, number);
         let mut past = season.events();
         past.retain(|event| event.at.is_some_and(|at| (from..=now).contains(&at)));
-        events::record(app, cluster, RECORDED_BY, &past).await?;
+        events::record(&app.db, &app.names, cluster, RECORDED_BY, &past).await?;
         let jobs = season.jobs().into_iter().filter(|job| (from..=now).contains(&job.ended_at)).collect_vec();
         for batch in jobs.chunks(JOBS_AT_ONCE) {
-            intake::store_records(app, batch.iter().map(|job| job.record(cluster)).collect()).await?;
+            intake::store_records(&app.intake, batch.iter().map(|job| job.record(cluster)).collect()).await?;
         }
     }
     Ok(())
@@ -80,6 +81,6 @@ async fn create(app: &App) -> anyhow::Result<Cluster> {
         aliases: vec![machine::cname(last)],
         location: Location::default(),
     };
-    intake::aliases::state(app, &cluster, &[pair], RECORDED_BY).await?;
+    aliases::state(&app.intake, &cluster, &[pair], RECORDED_BY).await?;
     Ok(cluster)
 }

@@ -6,7 +6,8 @@ use rapsheet_ingest::job::EventRecord;
 
 use super::job::{Failure, Job};
 use super::machine::{Scheduler, nid};
-use super::story::{self, SEASON_DAYS, Story};
+use super::story;
+use super::story::{SEASON_DAYS, Story};
 use super::symptoms::{EVERYDAY, LUSTRE, MISSING_LIBRARY, SEGFAULT, Symptom};
 
 const SEED: u64 = 1976;

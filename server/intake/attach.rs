@@ -6,10 +6,12 @@ use rapsheet_ingest::Evidence;
 use sqlx::PgConnection;
 
 use super::open_run::{OpenLog, OpenRun};
-use super::scanned::{self, ScannedLog};
+use super::scanned;
+use super::scanned::ScannedLog;
 use super::submission::LogName;
-use crate::error::Result;
-use crate::store::logs::{self, Log};
+use crate::base::error::Result;
+use crate::jobs::logs;
+use crate::jobs::logs::Log;
 
 /// A log that came within a record has no name of its own, so the same text is stored once.
 pub(super) fn inline(open: &mut OpenRun, id: i64, scanned: ScannedLog) {

@@ -11,8 +11,9 @@ use super::matching::is_same_moment;
 use super::open_run::OpenRun;
 use super::submission::{Refusal, Submission};
 use super::{attach, facts, matching, paste};
-use crate::error::{Error, Result};
-use crate::store::runs::{self, FreshIds, Run};
+use crate::base::error::{Error, Result};
+use crate::jobs::runs;
+use crate::jobs::runs::{FreshIds, Run};
 
 /// Within this long, a job id is taken to be the same job's and not to have been reused.
 const ID_LIFETIME: TimeDelta = TimeDelta::days(14);

@@ -10,8 +10,8 @@ use super::batch::ids_of;
 use super::commit::{LARGE_BATCHES_AT_ONCE, commit};
 use super::ndjson::Records;
 use super::submission::{Refusal, Submission, Writer};
-use crate::app::App;
-use crate::error::{Error, LineError, Receipt, Result};
+use crate::base::error::{Error, LineError, Receipt, Result};
+use crate::intake::Intake;
 
 /// A batch ends at the first of these, which bound its memory and how long it holds its locks.
 const BATCH_RECORDS: usize = 700;
@@ -30,9 +30,13 @@ struct Batch {
 }
 
 /// Stores the good lines. If the body breaks off, the batches before that stay stored.
-pub async fn store_ndjson(app: &App, body: impl Read + Send + 'static, writer: Writer) -> Result<Receipt> {
+pub async fn store_ndjson(
+    intake: &Intake,
+    body: impl Read + Send + 'static,
+    writer: Writer,
+) -> Result<Receipt> {
     let (sender, mut batches) = mpsc::channel(1);
-    let shared = app.clone();
+    let shared = intake.clone();
     let reader = tokio::task::spawn_blocking(move || {
         let mut records = Records::new(body, shared.limits.max_record_size);
         while let Some(batch) = read_batch(&shared, &mut records, &writer)? {
@@ -55,7 +59,7 @@ pub async fn store_ndjson(app: &App, body: impl Read + Send + 'static, writer: W
         for (_, oldest) in committing.drain(..in_the_way.map_or(usize::from(full), |last| last + 1)) {
             tally.add(oldest.await??)?;
         }
-        committing.push_back((jobs, tokio::spawn(store_batch(app.clone(), batch))));
+        committing.push_back((jobs, tokio::spawn(store_batch(intake.clone(), batch))));
     }
     for (_, oldest) in committing {
         tally.add(oldest.await??)?;
@@ -71,8 +75,11 @@ pub async fn store_ndjson(app: &App, body: impl Read + Send + 'static, writer: W
 /// How many records of a batch are stored, and the lines of the others.
 type Outcome = (u64, Vec<(u64, Refusal)>);
 
-async fn store_batch(app: App, Batch { lines, submissions, mut refused, .. }: Batch) -> Result<Outcome> {
-    let outcomes = if submissions.is_empty() { Vec::new() } else { commit(&app, submissions).await? };
+async fn store_batch(
+    intake: Intake,
+    Batch { lines, submissions, mut refused, .. }: Batch,
+) -> Result<Outcome> {
+    let outcomes = if submissions.is_empty() { Vec::new() } else { commit(&intake, submissions).await? };
     let stored = outcomes.iter().flatten().count() as u64;
     refused
         .extend(lines.into_iter().zip(outcomes).filter_map(|(line, outcome)| Some((line, outcome.err()?))));
@@ -96,13 +103,13 @@ impl Tally {
     }
 }
 
-fn read_batch(app: &App, records: &mut Records<impl Read>, writer: &Writer) -> Result<Option<Batch>> {
+fn read_batch(intake: &Intake, records: &mut Records<impl Read>, writer: &Writer) -> Result<Option<Batch>> {
     let (mut batch, mut count) = (Batch::default(), 0);
     while count < BATCH_RECORDS && batch.bytes < BATCH_BYTES && batch.hosts < BATCH_HOSTS {
         let Some(line) = records.next_line()? else { break };
         count += 1;
         batch.bytes += records.last_size();
-        match line.map(|(line, record)| (line, Submission::new(app, record, writer))) {
+        match line.map(|(line, record)| (line, Submission::new(intake, record, writer))) {
             Ok((line, Ok(submission))) => {
                 batch.hosts += submission.hosts.len();
                 batch.jobs.extend(ids_of(&submission.record).map(String::from));

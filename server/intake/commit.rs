@@ -7,11 +7,12 @@ use tokio::sync::Semaphore;
 
 use super::batch::{Batch, Placed, ids_of};
 use super::open_run::OpenRun;
-use super::save::{self, Sites};
+use super::save;
+use super::save::Sites;
 use super::submission::{Refusal, Submission};
-use crate::app::App;
-use crate::error::Result;
-use crate::store::runs;
+use crate::base::error::Result;
+use crate::intake::Intake;
+use crate::jobs::runs;
 
 /// Each job takes a place in Postgres's lock table, which has a few thousand. So only a few large
 /// batches commit at once.
@@ -32,11 +33,14 @@ pub struct Stored {
 }
 
 /// Gives the outcome of each submission, in order. Two logs of one name for one run may fail it.
-pub(super) async fn commit(app: &App, submissions: Vec<Submission>) -> Result<Vec<Result<Stored, Refusal>>> {
+pub(super) async fn commit(
+    intake: &Intake,
+    submissions: Vec<Submission>,
+) -> Result<Vec<Result<Stored, Refusal>>> {
     let mut sites = Sites::default();
     let mut cluster_ids = Vec::with_capacity(submissions.len());
     for submission in &submissions {
-        cluster_ids.push(sites.ensure(app, &submission.record.cluster).await?);
+        cluster_ids.push(sites.ensure(intake, &submission.record.cluster).await?);
     }
     let jobs = cluster_ids.iter().zip(&submissions);
     let jobs =
@@ -45,7 +49,7 @@ pub(super) async fn commit(app: &App, submissions: Vec<Submission>) -> Result<Ve
     let log_count = submissions.iter().filter(|submission| submission.log.is_some()).count();
     let _turn = if jobs.len() > LARGE_BATCH { LARGE_BATCHES.acquire().await.ok() } else { None };
 
-    let mut tx = app.db.begin().await?;
+    let mut tx = intake.db.begin().await?;
     let fresh = runs::lock_jobs(&mut tx, &jobs, submissions.len(), log_count).await?;
     let stored = runs::of_jobs_for_update(&mut tx, &jobs).await?;
     let mut batch = Batch::new(OpenRun::load(&mut tx, stored).await?, fresh);
@@ -54,13 +58,13 @@ pub(super) async fn commit(app: &App, submissions: Vec<Submission>) -> Result<Ve
         placed.push(batch.take(&mut tx, cluster_id, submission).await?);
     }
     let runs = batch.finish(placed.iter_mut().flatten());
-    let (runs, readings) = save::read_changed(app, &sites, runs).await?;
+    let (runs, readings) = save::read_changed(intake, &sites, runs).await?;
     let outcome = |placed: Placed| {
         let (open, reading) = (&runs[placed.run], &readings[placed.run]);
         let site = sites.of(&open.run);
         let diagnosis = placed.named_log.map(|hash| match reading {
             Some(reading) if open.logs.len() == 1 => reading.diagnosis.clone(),
-            _ => open.diagnose_only(&app.catalogue, site, hash.as_bytes()),
+            _ => open.diagnose_only(&intake.catalogue, site, hash.as_bytes()),
         });
         Stored {
             cluster: site.cluster.name.clone(),
@@ -71,6 +75,6 @@ pub(super) async fn commit(app: &App, submissions: Vec<Submission>) -> Result<Ve
         }
     };
     let outcomes = placed.into_iter().map(|placed| placed.map(outcome)).collect();
-    save::write(app, tx, &sites, runs, readings).await?;
+    save::write(intake, tx, &sites, runs, readings).await?;
     Ok(outcomes)
 }

@@ -10,15 +10,16 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::open_run::OpenRun;
-use super::save::{self, Sites};
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::clusters::Cluster;
-use crate::store::corrections::{self, Correction};
-use crate::store::failures;
-use crate::store::names::{Directory, Node};
-use crate::store::runs::{self, Run};
-use crate::text::format::shortened;
+use super::save;
+use super::save::Sites;
+use crate::base::error::{Error, Result};
+use crate::base::text::format::shortened;
+use crate::clusters::Cluster;
+use crate::intake::Intake;
+use crate::jobs::corrections::Correction;
+use crate::jobs::runs::Run;
+use crate::jobs::{corrections, failures, runs};
+use crate::nodes::{Directory, Node};
 
 /// How many characters of an allocation a refusal quotes.
 const NODES_QUOTED: usize = 200;
@@ -34,16 +35,16 @@ pub struct CorrectionRequest {
 
 /// Corrects a failed run or, with no request, withdraws its correction.
 pub async fn correct(
-    app: &App,
+    intake: &Intake,
     cluster: &Cluster,
     run_id: i64,
     request: Option<CorrectionRequest>,
     by: &str,
 ) -> Result<()> {
-    let directory = app.names.directory(&app.db, cluster).await?;
+    let directory = intake.names.directory(&intake.db, cluster).await?;
     let mut sites = Sites::default();
-    sites.add(app, cluster.clone()).await?;
-    let mut tx = app.db.begin().await?;
+    sites.add(intake, cluster.clone()).await?;
+    let mut tx = intake.db.begin().await?;
     let stored = runs::by_ids_for_update(&mut tx, &[run_id]).await?;
     let mut open =
         OpenRun::load(&mut tx, stored).await?.pop().filter(|open| open.run.cluster_id == cluster.id);
@@ -51,24 +52,24 @@ pub async fn correct(
     let correction = match request {
         Some(request) => {
             let diagnosis = failures::diagnoses(&mut *tx, &[run_id]).await?.pop().unwrap_or_default().1;
-            Some(checked(app, &Suspects::new(&directory, &open.run, &diagnosis), run_id, request, by)?)
+            Some(checked(intake, &Suspects::new(&directory, &open.run, &diagnosis), run_id, request, by)?)
         }
         None => None,
     };
     corrections::set(&mut tx, run_id, correction.as_ref()).await?;
     (open.correction, open.stale) = (correction, true);
-    let (runs, readings) = save::read_changed(app, &sites, vec![open]).await?;
+    let (runs, readings) = save::read_changed(intake, &sites, vec![open]).await?;
     if runs[0].correction.is_some() && !readings.iter().flatten().any(|reading| reading.diagnosis.failed) {
         return Err(Error::Conflict(
             "this run did not fail, so it has no origin or domain to correct".into(),
         ));
     }
-    save::write(app, tx, &sites, runs, readings).await?;
+    save::write(intake, tx, &sites, runs, readings).await?;
     Ok(())
 }
 
 fn checked(
-    app: &App,
+    intake: &Intake,
     suspects: &Suspects,
     run_id: i64,
     request: CorrectionRequest,
@@ -79,7 +80,7 @@ fn checked(
     }
     let known = |typed: NodeName| suspects.resolve(&typed);
     let resolve = |lists: Vec<Hostlist>| {
-        lists.iter().try_for_each(|list| app.limits.check_hosts(list)).map_err(Error::BadInput)?;
+        lists.iter().try_for_each(|list| intake.limits.check_hosts(list)).map_err(Error::BadInput)?;
         lists.iter().flat_map(Hostlist::hosts).map(known).process_results(|names| names.unique().collect())
     };
     Ok(Correction {

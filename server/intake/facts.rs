@@ -6,7 +6,7 @@ use sqlx::types::Json;
 
 use super::matching::is_rounded_from;
 use super::typed;
-use crate::store::runs::{Fact, Run};
+use crate::jobs::runs::{Fact, Run};
 
 /// Past this many steps, the oldest that did not fail are dropped.
 const MAX_STEPS: usize = 1000;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rapsheet_ingest::diagnosis::{Diagnosis, Origin};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 
-use crate::store::runs::Run;
+use crate::jobs::runs::Run;
 
 /// One run's logs may give a node this many other names.
 const MAX_ALIASES: usize = 3;

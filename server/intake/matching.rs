@@ -7,7 +7,7 @@ use rapsheet_ingest::job::{JobRecord, JobState};
 use rapsheet_ingest::nodes::Hostlist;
 
 use super::{hosts, paste};
-use crate::store::runs::{Fact, Run, Typed};
+use crate::jobs::runs::{Fact, Run, Typed};
 
 /// Two clocks, such as the epilog's and the accounting's, may differ this much about one moment.
 const SLACK: TimeDelta = TimeDelta::seconds(10);

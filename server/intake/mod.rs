@@ -12,6 +12,7 @@ mod matching;
 pub mod ndjson;
 mod open_run;
 pub mod paste;
+pub mod pasted;
 mod queue;
 pub mod reanalyze;
 pub mod retention;
@@ -21,32 +22,52 @@ mod submission;
 pub mod typed;
 
 use std::io::Read;
+use std::sync::Arc;
 
-use rapsheet_ingest::job::JobRecord;
-
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::runs;
 pub use bulk::store_ndjson;
 pub use commit::Stored;
 pub use correct::{CorrectionRequest, correct};
-pub use queue::Queue;
+use queue::Queue;
+use rapsheet_ingest::Catalogue;
+use rapsheet_ingest::job::JobRecord;
+use sqlx::PgPool;
 use submission::Submission;
 pub use submission::{LogName, Writer};
 
+use crate::base::error::{Error, Result};
+use crate::base::limits::Limits;
+use crate::jobs::runs;
+use crate::nodes::Names;
+
+/// The only writer of runs. Cheap to clone.
+#[derive(Clone)]
+pub struct Intake {
+    db: PgPool,
+    names: Arc<Names>,
+    catalogue: Arc<Catalogue>,
+    limits: Limits,
+    queue: Arc<Queue>,
+}
+
+impl Intake {
+    pub fn new(db: PgPool, names: Arc<Names>, catalogue: Arc<Catalogue>, limits: Limits) -> Self {
+        Self { db, names, catalogue, limits, queue: Arc::default() }
+    }
+}
+
 /// Stores records, with their inline logs, in one transaction. If any is invalid, none is stored.
-pub async fn store_records(app: &App, records: Vec<JobRecord>) -> Result<Vec<Stored>> {
-    let shared = app.clone();
+pub async fn store_records(intake: &Intake, records: Vec<JobRecord>) -> Result<Vec<Stored>> {
+    let shared = intake.clone();
     let submissions = tokio::task::spawn_blocking(move || {
         let prepare = |record| Submission::new(&shared, record, &Writer::default()).map_err(Error::from);
         records.into_iter().map(prepare).collect::<Result<Vec<_>>>()
     });
-    commit::commit(app, submissions.await??).await?.into_iter().map(|outcome| Ok(outcome?)).collect()
+    commit::commit(intake, submissions.await??).await?.into_iter().map(|outcome| Ok(outcome?)).collect()
 }
 
 /// Stores the one record that `body` holds as JSON.
-pub async fn store_json(app: &App, body: impl Read + Send + 'static, writer: Writer) -> Result<Stored> {
-    let shared = app.clone();
+pub async fn store_json(intake: &Intake, body: impl Read + Send + 'static, writer: Writer) -> Result<Stored> {
+    let shared = intake.clone();
     let read = move || {
         let mut records = ndjson::Records::new(body, shared.limits.max_record_size);
         let (line, record) = records.whole()??;
@@ -55,12 +76,12 @@ pub async fn store_json(app: &App, body: impl Read + Send + 'static, writer: Wri
         Ok::<_, Error>((submission, records))
     };
     let (submission, _body) = tokio::task::spawn_blocking(read).await??;
-    queue::submit(app, submission).await
+    queue::submit(intake, submission).await
 }
 
 /// Stores `body` as a log of the run that `record` describes, or of the run with the id `run`.
 pub async fn store_log(
-    app: &App,
+    intake: &Intake,
     record: JobRecord,
     run: Option<i64>,
     name: LogName,
@@ -68,10 +89,10 @@ pub async fn store_log(
     writer: Writer,
 ) -> Result<Stored> {
     let run = match run {
-        Some(id) => Some(runs::current_id(&app.db, id).await?),
+        Some(id) => Some(runs::current_id(&intake.db, id).await?),
         None => None,
     };
-    let shared = app.clone();
+    let shared = intake.clone();
     let read = move || {
         let mut submission = Submission::new(&shared, JobRecord { log: None, ..record }, &writer)?;
         submission.run = run;
@@ -80,5 +101,5 @@ pub async fn store_log(
     };
     // The body holds the upload's place among those in progress, so it lives until the commit.
     let (submission, _body) = tokio::task::spawn_blocking(read).await??;
-    queue::submit(app, submission).await
+    queue::submit(intake, submission).await
 }

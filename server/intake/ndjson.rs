@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, LineError, Result};
+use crate::base::error::{Error, LineError, Result};
 
 pub const TIME_HINT: &str = "give a time with its zone, as in 2026-01-31T14:05:00Z";
 

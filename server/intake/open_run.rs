@@ -10,14 +10,15 @@ use rapsheet_ingest::nodes::NodeName;
 use rapsheet_ingest::{Catalogue, Evidence};
 use sqlx::PgConnection;
 
-use super::correct;
-use super::hosts::{self, Pair};
+use super::hosts::Pair;
 use super::save::Site;
-use super::scanned::{self, ScannedLog};
-use crate::error::Result;
-use crate::store::corrections::{self, Correction};
-use crate::store::logs::{self, Log};
-use crate::store::runs::Run;
+use super::scanned::ScannedLog;
+use super::{correct, hosts, scanned};
+use crate::base::error::Result;
+use crate::jobs::corrections::Correction;
+use crate::jobs::logs::Log;
+use crate::jobs::runs::Run;
+use crate::jobs::{corrections, logs};
 
 pub(super) struct OpenRun {
     pub run: Run,

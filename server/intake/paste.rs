@@ -8,33 +8,35 @@ use rapsheet_ingest::job::JobRecord;
 
 use super::commit::{Stored, commit};
 use super::open_run::OpenRun;
-use super::save::{self, Sites};
+use super::save::Sites;
 use super::scanned::ScannedLog;
 use super::submission::{LogName, Submission, Writer};
-use super::{aliases, attach, typed};
-use crate::app::App;
-use crate::error::Result;
-use crate::store::runs::{self, Typed};
-use crate::store::{clusters, logs, names};
+use super::{attach, save, typed};
+use crate::base::error::Result;
+use crate::clusters;
+use crate::intake::Intake;
+use crate::jobs::runs::Typed;
+use crate::jobs::{logs, runs};
+use crate::nodes::aliases;
 
 /// A ticket's date may be this far from the run that it means. Beyond that, the id was used again.
 pub const REACH: TimeDelta = TimeDelta::days(90);
 
 /// Fails if `store` would refuse the record.
-pub fn check(app: &App, record: &JobRecord) -> Result<()> {
-    Submission::new(app, record.clone(), &Writer::default())?;
+pub fn check(intake: &Intake, record: &JobRecord) -> Result<()> {
+    Submission::new(intake, record.clone(), &Writer::default())?;
     Ok(())
 }
 
 /// Adds `body` to the run with the id `run`, or else to a new one.
 pub async fn store(
-    app: &App,
+    intake: &Intake,
     record: JobRecord,
     run: Option<i64>,
     name: LogName,
     mut body: impl Read + Send + 'static,
 ) -> Result<Stored> {
-    let shared = app.clone();
+    let shared = intake.clone();
     let read = move || -> Result<_> {
         let submission = Submission::new(&shared, record, &Writer::default())?;
         let log = Some((Some(name), ScannedLog::read(&shared.catalogue, &mut body)?));
@@ -42,7 +44,7 @@ pub async fn store(
     };
     // The body holds the upload's place among those in progress, so it lives until the commit.
     let (submission, _body) = tokio::task::spawn_blocking(read).await??;
-    let stored = commit(app, vec![submission]).await?.remove(0)?;
+    let stored = commit(intake, vec![submission]).await?.remove(0)?;
     Ok(stored)
 }
 
@@ -63,17 +65,18 @@ pub(super) fn add(open: &mut OpenRun, log_id: i64, submission: Submission) -> bo
 
 /// Removes those of the logs that were pasted, with the facts that came with them and any run of which
 /// nothing else is known. Gives the ids of their jobs.
-pub async fn undo(app: &App, log_ids: &[i64]) -> Result<Vec<String>> {
-    let run_ids = logs::runs_of_pastes(&app.db, log_ids).await?;
-    let cluster_ids = runs::by_ids(&app.db, &run_ids).await?.iter().map(|run| run.cluster_id).collect_vec();
+pub async fn undo(intake: &Intake, log_ids: &[i64]) -> Result<Vec<String>> {
+    let run_ids = logs::runs_of_pastes(&intake.db, log_ids).await?;
+    let cluster_ids =
+        runs::by_ids(&intake.db, &run_ids).await?.iter().map(|run| run.cluster_id).collect_vec();
     let mut sites = Sites::default();
     for cluster in
-        clusters::all(&app.db).await?.into_iter().filter(|cluster| cluster_ids.contains(&cluster.id))
+        clusters::all(&intake.db).await?.into_iter().filter(|cluster| cluster_ids.contains(&cluster.id))
     {
-        sites.add(app, cluster).await?;
+        sites.add(intake, cluster).await?;
     }
 
-    let mut tx = app.db.begin().await?;
+    let mut tx = intake.db.begin().await?;
     let stored = runs::by_ids_for_update(&mut tx, &run_ids).await?;
     let (mut kept, mut taught) = (Vec::new(), Vec::new());
     for mut open in OpenRun::load(&mut tx, stored).await? {
@@ -98,14 +101,14 @@ pub async fn undo(app: &App, log_ids: &[i64]) -> Result<Vec<String>> {
         open.stale = true;
         kept.push(open);
     }
-    let (kept, readings) = save::read_changed(app, &sites, kept).await?;
-    save::write(app, tx, &sites, kept, readings).await?;
+    let (kept, readings) = save::read_changed(intake, &sites, kept).await?;
+    save::write(intake, tx, &sites, kept, readings).await?;
 
     for (run, pairs) in &taught {
         let site = sites.of(run);
-        let unlearned = names::aliases::unlearn(&mut *app.db.acquire().await?, run, pairs).await?;
+        let unlearned = aliases::unlearn(&mut *intake.db.acquire().await?, run, pairs).await?;
         if unlearned.is_some() {
-            aliases::follow_up(app.clone(), site.clone()).await;
+            super::aliases::follow_up(intake.clone(), site.clone()).await;
         }
     }
     Ok(taught.into_iter().map(|(run, _)| run.job_id).collect())

@@ -10,8 +10,8 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::commit::{Stored, commit};
 use super::submission::Submission;
-use crate::app::App;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::intake::Intake;
 
 /// How many groups commit at once. Fewer make larger groups; more ride out one that waits for a lock.
 const LANES: usize = 3;
@@ -31,28 +31,28 @@ impl Default for Queue {
 }
 
 /// Returns once the submission is committed.
-pub(super) async fn submit(app: &App, submission: Submission) -> Result<Stored> {
+pub(super) async fn submit(intake: &Intake, submission: Submission) -> Result<Stored> {
     if submission.log.as_ref().is_some_and(|(_, log)| log.chunk_count() > 1) {
-        return commit_alone(app, submission).await;
+        return commit_alone(intake, submission).await;
     }
     let (sender, outcome) = oneshot::channel();
-    app.queue.waiting.lock().expect("no panic holds it").push_back((submission, sender));
+    intake.queue.waiting.lock().expect("no panic holds it").push_back((submission, sender));
     // A task of its own, since a client that hangs up must not take others' uploads with it.
-    tokio::spawn(commit_next_group(app.clone()));
+    tokio::spawn(commit_next_group(intake.clone()));
     outcome.await.map_err(|_| anyhow!("the task that held the upload panicked"))?
 }
 
-async fn commit_next_group(app: App) {
-    let _lane = app.queue.lanes.acquire().await;
+async fn commit_next_group(intake: Intake) {
+    let _lane = intake.queue.lanes.acquire().await;
     let (submissions, senders): (Vec<_>, Vec<_>) = {
-        let mut waiting = app.queue.waiting.lock().expect("no panic holds it");
+        let mut waiting = intake.queue.waiting.lock().expect("no panic holds it");
         let size = waiting.len().min(GROUP_SIZE);
         waiting.drain(..size).unzip()
     };
     if submissions.is_empty() {
         return;
     }
-    let outcomes = match commit(&app, submissions.clone()).await {
+    let outcomes = match commit(&intake, submissions.clone()).await {
         Ok(outcomes) => outcomes.into_iter().map(|outcome| Ok(outcome?)).collect(),
         Err(Error::Unavailable(cause)) => {
             senders.iter().map(|_| Err(Error::Unavailable(anyhow!("{cause}")))).collect()
@@ -61,7 +61,7 @@ async fn commit_next_group(app: App) {
         Err(_) => {
             let mut outcomes = Vec::new();
             for submission in submissions {
-                outcomes.push(commit_alone(&app, submission).await);
+                outcomes.push(commit_alone(&intake, submission).await);
             }
             outcomes
         }
@@ -71,6 +71,6 @@ async fn commit_next_group(app: App) {
     }
 }
 
-async fn commit_alone(app: &App, submission: Submission) -> Result<Stored> {
-    Ok(commit(app, vec![submission]).await?.remove(0)?)
+async fn commit_alone(intake: &Intake, submission: Submission) -> Result<Stored> {
+    Ok(commit(intake, vec![submission]).await?.remove(0)?)
 }

@@ -9,13 +9,16 @@ use rapsheet_ingest::job::ClusterName;
 use sqlx::PgConnection;
 
 use super::open_run::OpenRun;
-use super::save::{self, Sites};
-use super::scanned::{self, GuardedScan};
-use crate::app::App;
-use crate::error::Result;
-use crate::store::clusters::{self, Cluster};
-use crate::store::logs::{self, Log};
-use crate::store::{failures, runs, secrets, signatures};
+use super::save::Sites;
+use super::scanned::GuardedScan;
+use super::{save, scanned};
+use crate::base::error::Result;
+use crate::clusters;
+use crate::clusters::Cluster;
+use crate::intake::Intake;
+use crate::jobs::logs::Log;
+use crate::jobs::{failures, logs, runs};
+use crate::signatures::{secrets, succession};
 
 /// Uploads for these runs wait while their logs are read.
 const RUNS_AT_ONCE: i64 = 50;
@@ -39,7 +42,7 @@ pub struct Summary {
 
 /// Safe beside running servers, and to interrupt. A dry run writes nothing.
 pub async fn run(
-    app: &App,
+    intake: &Intake,
     clusters: Vec<Cluster>,
     dry_run: bool,
     mut report: impl FnMut(Change),
@@ -47,46 +50,47 @@ pub async fn run(
     let mut summary = Summary::default();
     for cluster in clusters {
         let mut after = 0;
-        while let ids @ [.., last] = &*runs::diagnosed_after(&app.db, cluster.id, after, RUNS_AT_ONCE).await?
+        while let ids @ [.., last] =
+            &*runs::diagnosed_after(&intake.db, cluster.id, after, RUNS_AT_ONCE).await?
         {
-            summary.changed += batch(app, &cluster.name, ids, dry_run, &mut report).await?;
+            summary.changed += batch(intake, &cluster.name, ids, dry_run, &mut report).await?;
             summary.runs += ids.len();
             after = *last;
         }
     }
     if !dry_run {
-        summary.superseded = signatures::settle_moves(&app.db).await?;
+        summary.superseded = succession::settle_moves(&intake.db).await?;
     }
     Ok(summary)
 }
 
 /// Once for each database, makes anew the stored diagnoses that show a secret.
-pub async fn hide_stored_secrets(app: &App) -> Result<()> {
-    if !secrets::may_be_stored(&app.db).await? {
+pub async fn hide_stored_secrets(intake: &Intake) -> Result<()> {
+    if !secrets::may_be_stored(&intake.db).await? {
         return Ok(());
     }
     tracing::info!("hiding the secrets in stored diagnoses");
-    for cluster in clusters::all(&app.db).await? {
+    for cluster in clusters::all(&intake.db).await? {
         let mut after = 0;
         while let ids @ [.., last] =
-            &*runs::diagnosed_after(&app.db, cluster.id, after, DIAGNOSES_AT_ONCE).await?
+            &*runs::diagnosed_after(&intake.db, cluster.id, after, DIAGNOSES_AT_ONCE).await?
         {
-            let stored = failures::diagnoses(&app.db, ids).await?.into_iter();
+            let stored = failures::diagnoses(&intake.db, ids).await?.into_iter();
             let telling = stored.filter(|(_, diagnosis)| diagnosis.clone().without_secrets() != *diagnosis);
             let telling = telling.map(|(run_id, _)| run_id).collect_vec();
             for run_ids in telling.chunks(RUNS_AT_ONCE as usize) {
-                hide_secrets_of(app, &cluster.name, run_ids).await?;
+                hide_secrets_of(intake, &cluster.name, run_ids).await?;
             }
             after = *last;
         }
     }
-    secrets::hide_in_titles(&app.db).await?;
-    signatures::settle_moves(&app.db).await?;
-    secrets::mark_hidden(&app.db).await
+    secrets::hide_in_titles(&intake.db).await?;
+    succession::settle_moves(&intake.db).await?;
+    secrets::mark_hidden(&intake.db).await
 }
 
 /// An old title may hold a secret without the name that gives it away, so it becomes its successor's.
-async fn hide_secrets_of(app: &App, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
+async fn hide_secrets_of(intake: &Intake, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
     let mut titles = HashMap::new();
     let mut note = |change: Change| {
         if let (Some(old), Some(new)) = (&change.before.signature, &change.after.signature)
@@ -95,35 +99,35 @@ async fn hide_secrets_of(app: &App, cluster: &ClusterName, run_ids: &[i64]) -> R
             titles.insert(old.id.clone(), new.title.clone());
         }
     };
-    batch(app, cluster, run_ids, false, &mut note).await?;
+    batch(intake, cluster, run_ids, false, &mut note).await?;
     for (id, title) in titles {
-        secrets::set_title(&app.db, &id, &title).await?;
+        secrets::set_title(&intake.db, &id, &title).await?;
     }
     Ok(())
 }
 
 async fn batch(
-    app: &App,
+    intake: &Intake,
     cluster: &ClusterName,
     run_ids: &[i64],
     dry_run: bool,
     report: &mut impl FnMut(Change),
 ) -> Result<usize> {
     let mut sites = Sites::default();
-    sites.ensure(app, cluster).await?;
-    let mut tx = app.db.begin().await?;
+    sites.ensure(intake, cluster).await?;
+    let mut tx = intake.db.begin().await?;
     let stored = runs::by_ids_for_update(&mut tx, run_ids).await?;
     let mut runs = OpenRun::load(&mut tx, stored).await?;
     for open in &mut runs {
         open.stale = true;
         for log in open.logs.iter_mut().filter(|log| !log.row.expired) {
-            if rescan(app, &mut tx, &mut log.row).await? && !dry_run {
+            if rescan(intake, &mut tx, &mut log.row).await? && !dry_run {
                 logs::set_evidence(&mut tx, &log.row).await?;
             }
         }
     }
     let stored: HashMap<_, _> = failures::diagnoses(&mut *tx, run_ids).await?.into_iter().collect();
-    let (runs, readings) = save::read_changed(app, &sites, runs).await?;
+    let (runs, readings) = save::read_changed(intake, &sites, runs).await?;
 
     let (healthy, mut changed, mut moves) = (Diagnosis::default(), 0, Vec::new());
     let fresh = readings.iter().flatten().map(|reading| &reading.diagnosis).collect_vec();
@@ -138,17 +142,17 @@ async fn batch(
         moves.extend(ids.filter(|(old, new)| old != new));
     }
     if !dry_run {
-        signatures::note_moves(&mut tx, &moves).await?;
+        succession::note_moves(&mut tx, &moves).await?;
         let refreshed = fresh.into_iter().filter_map(|diagnosis| diagnosis.signature.clone()).collect_vec();
-        save::write(app, tx, &sites, runs, readings).await?;
-        signatures::refresh(&app.db, &refreshed).await?;
+        save::write(intake, tx, &sites, runs, readings).await?;
+        succession::refresh(&intake.db, &refreshed).await?;
     }
     Ok(changed)
 }
 
 /// Says whether the log's evidence changed.
-async fn rescan(app: &App, tx: &mut PgConnection, log: &mut Log) -> Result<bool> {
-    let mut scan = GuardedScan::new(&app.catalogue);
+async fn rescan(intake: &Intake, tx: &mut PgConnection, log: &mut Log) -> Result<bool> {
+    let mut scan = GuardedScan::new(&intake.catalogue);
     for position in 0..log.chunk_count() {
         scan.feed(&logs::chunk(&mut *tx, log.id, position).await?.bytes()?);
     }

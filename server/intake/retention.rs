@@ -5,8 +5,8 @@ use std::time::Duration;
 use chrono::{TimeDelta, Utc};
 use sqlx::PgPool;
 
-use crate::error::Result;
-use crate::store::logs;
+use crate::base::error::Result;
+use crate::jobs::logs;
 
 /// Several servers share the work. Without `keep`, logs are kept for ever.
 pub async fn expire(db: PgPool, keep: Option<Duration>) -> Result<()> {

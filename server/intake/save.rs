@@ -13,14 +13,15 @@ use sqlx::{PgConnection, PgTransaction};
 
 use super::hosts;
 use super::open_run::{OpenRun, Reading};
-use crate::app::App;
-use crate::error::Result;
-use crate::store::clusters::{self, Cluster};
-use crate::store::failures::{self, Failure};
-use crate::store::logs;
-use crate::store::names::aliases::{self, Proof};
-use crate::store::names::{Directory, Wanted};
-use crate::store::runs::{self, Run, Typed};
+use crate::base::error::Result;
+use crate::clusters;
+use crate::clusters::Cluster;
+use crate::intake::Intake;
+use crate::jobs::failures::Failure;
+use crate::jobs::runs::{Run, Typed};
+use crate::jobs::{failures, logs, runs};
+use crate::nodes::aliases::Proof;
+use crate::nodes::{Directory, Wanted, aliases};
 
 /// How many bytes of chunks go into one statement.
 const STATEMENT_SIZE: usize = 1 << 20;
@@ -41,15 +42,15 @@ pub(super) struct Sites {
 
 impl Sites {
     /// The id of the cluster of that name, which is created if need be.
-    pub async fn ensure(&mut self, app: &App, name: &ClusterName) -> Result<i32> {
+    pub async fn ensure(&mut self, intake: &Intake, name: &ClusterName) -> Result<i32> {
         if !self.ids.contains_key(name) {
-            self.add(app, clusters::ensure(&app.db, name).await?).await?;
+            self.add(intake, clusters::ensure(&intake.db, name).await?).await?;
         }
         Ok(self.ids[name])
     }
 
-    pub async fn add(&mut self, app: &App, cluster: Cluster) -> Result<()> {
-        let directory = app.names.directory_of_aliases(&app.db, &cluster).await?;
+    pub async fn add(&mut self, intake: &Intake, cluster: Cluster) -> Result<()> {
+        let directory = intake.names.directory_of_aliases(&intake.db, &cluster).await?;
         self.ids.insert(cluster.name.clone(), cluster.id);
         self.by_id.insert(cluster.id, Site { cluster, directory });
         Ok(())
@@ -62,14 +63,15 @@ impl Sites {
 
 /// Gives the runs back, and for each its new reading if it has changed.
 pub(super) async fn read_changed(
-    app: &App,
+    intake: &Intake,
     sites: &Sites,
     mut runs: Vec<OpenRun>,
 ) -> Result<(Vec<OpenRun>, Vec<Option<Reading>>)> {
-    let (app, sites) = (app.clone(), sites.clone());
+    let (intake, sites) = (intake.clone(), sites.clone());
     let read_all = move || {
-        let read =
-            |open: &mut OpenRun| open.has_changed().then(|| open.read(&app.catalogue, sites.of(&open.run)));
+        let read = |open: &mut OpenRun| {
+            open.has_changed().then(|| open.read(&intake.catalogue, sites.of(&open.run)))
+        };
         let readings = runs.iter_mut().map(read).collect();
         (runs, readings)
     };
@@ -78,7 +80,7 @@ pub(super) async fn read_changed(
 
 /// Writes the runs that have a reading, and commits.
 pub(super) async fn write(
-    app: &App,
+    intake: &Intake,
     mut tx: PgTransaction<'_>,
     sites: &Sites,
     runs: Vec<OpenRun>,
@@ -87,7 +89,7 @@ pub(super) async fn write(
     let (mut runs, readings): (Vec<_>, Vec<_>) =
         runs.into_iter().zip(readings).filter_map(|(open, reading)| Some((open, reading?))).unzip();
     let wanted = runs.iter().zip(&readings).flat_map(|(open, reading)| names_of(open, reading)).collect_vec();
-    let (ids, registered) = app.names.register(&mut *tx, &wanted).await?;
+    let (ids, registered) = intake.names.register(&mut *tx, &wanted).await?;
 
     let mut ids = ids.into_iter();
     let (mut failures, mut diagnoses, mut proofs) = (Vec::new(), Vec::new(), Vec::new());
@@ -115,10 +117,10 @@ pub(super) async fn write(
         taught.extend(aliases::unlearn(&mut tx, &open.run, &reading.refuted_aliases).await?);
     }
     tx.commit().await?;
-    app.names.remember(registered);
+    intake.names.remember(registered);
     for site in taught.iter().unique().filter_map(|cluster_id| sites.by_id.get(cluster_id)) {
         // A task of its own goes on if the client hangs up.
-        tokio::spawn(super::aliases::follow_up(app.clone(), site.clone())).await?;
+        tokio::spawn(super::aliases::follow_up(intake.clone(), site.clone())).await?;
     }
     Ok(())
 }
@@ -166,17 +168,17 @@ async fn write_logs(tx: &mut PgConnection, runs: &mut [OpenRun]) -> Result<()> {
 }
 
 /// Diagnoses stored runs of one cluster again, from their evidence.
-pub(super) async fn rediagnose(app: &App, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
+pub(super) async fn rediagnose(intake: &Intake, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
     let mut sites = Sites::default();
-    sites.ensure(app, cluster).await?;
+    sites.ensure(intake, cluster).await?;
     for run_ids in run_ids.chunks(500) {
-        let mut tx = app.db.begin().await?;
+        let mut tx = intake.db.begin().await?;
         let stored = runs::by_ids_for_update(&mut tx, run_ids).await?;
         let mut runs = OpenRun::load(&mut tx, stored).await?;
         runs.iter_mut().for_each(|open| open.stale = true);
-        let (runs, mut readings) = read_changed(app, &sites, runs).await?;
+        let (runs, mut readings) = read_changed(intake, &sites, runs).await?;
         readings.iter_mut().flatten().for_each(|reading| reading.new_aliases.clear());
-        write(app, tx, &sites, runs, readings).await?;
+        write(intake, tx, &sites, runs, readings).await?;
     }
     Ok(())
 }

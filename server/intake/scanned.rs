@@ -9,8 +9,8 @@ use rapsheet_ingest::{Catalogue, Evidence, Scanner};
 use tempfile::SpooledTempFile;
 use zstd::bulk::Compressor;
 
-use crate::error::Result;
-use crate::store::logs::{CHUNK_SIZE, Chunk};
+use crate::base::error::Result;
+use crate::jobs::logs::{CHUNK_SIZE, Chunk};
 
 /// Past this many compressed bytes, a log waits in an unlinked temporary file.
 const MAX_IN_MEMORY: usize = 512 * 1024;

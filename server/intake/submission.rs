@@ -5,9 +5,9 @@ use rapsheet_ingest::job::{ClusterName, JobRecord};
 use rapsheet_ingest::nodes::NodeName;
 
 use super::scanned::ScannedLog;
-use crate::app::App;
-use crate::error::{Error, LineError, Result};
-use crate::limits::Limits;
+use crate::base::error::{Error, LineError, Result};
+use crate::base::limits::Limits;
+use crate::intake::Intake;
 
 const MAX_TEXT_LENGTH: usize = 1024;
 const MAX_USER_LENGTH: usize = 256;
@@ -70,9 +70,9 @@ pub(super) enum Refusal {
 
 impl Submission {
     /// Blocks while it scans an inline log.
-    pub fn new(app: &App, mut record: JobRecord, writer: &Writer) -> Result<Self, Refusal> {
+    pub fn new(intake: &Intake, mut record: JobRecord, writer: &Writer) -> Result<Self, Refusal> {
         tidy(&mut record);
-        check(&record, &app.limits)?;
+        check(&record, &intake.limits)?;
         if let Some(cluster) = writer.cluster.as_ref().filter(|tied| **tied != record.cluster) {
             let reason = format!("this token is only for the cluster {cluster}");
             return Err(Refusal::Forbidden { field: "cluster", reason });
@@ -82,7 +82,7 @@ impl Submission {
         {
             return Err(Refusal::not_of(user));
         }
-        let inline = record.log.take().map(|text| ScannedLog::read(&app.catalogue, text.as_bytes()));
+        let inline = record.log.take().map(|text| ScannedLog::read(&intake.catalogue, text.as_bytes()));
         let log = inline.transpose().map_err(Refusal::Failed)?.map(|log| (None, log));
         let hosts = record.nodes.iter().flat_map(|nodes| nodes.hosts()).collect();
         Ok(Self {

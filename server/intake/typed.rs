@@ -2,7 +2,7 @@
 
 use rapsheet_ingest::job::JobRecord;
 
-use crate::store::runs::{Run, Typed};
+use crate::jobs::runs::{Run, Typed};
 
 /// Fills the run's gaps from a typed record, and gives the bits of those that it filled.
 pub fn fill(run: &mut Run, record: &JobRecord) -> i16 {

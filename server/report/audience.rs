@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Links;
-use crate::text::scrubbed;
-use crate::views::findings::{Finding, Incident, Outcome, SignatureName};
-use crate::views::fleet::outside::Outside;
+use super::outside::Outside;
+use crate::assessments::{Finding, Incident, Outcome, SignatureName};
+use crate::base::text::scrubbed;
 
 #[derive(Clone)]
 pub enum Audience {

@@ -7,11 +7,11 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
+use super::queries::coverage;
 use super::{Audience, Capped, Totals};
-use crate::error::Result;
-use crate::store::clusters::Cluster;
-use crate::store::report::coverage as store;
-use crate::text::format::{count, number, percent};
+use crate::base::error::Result;
+use crate::base::text::format::{count, number, percent};
+use crate::clusters::Cluster;
 
 /// A gap is this many times the usual pause between two jobs' ends, within the bounds below.
 const GAP_PAUSES: f64 = 20.0;
@@ -57,7 +57,7 @@ impl Coverage {
         let shortest =
             (GAP_PAUSES * pause(totals).min(pause(before))).clamp(SHORTEST_GAP_HOURS, SURE_GAP_HOURS);
         let (lacks, gaps, gaps_before) = tokio::try_join!(
-            store::lacks(db, cluster, totals.period.from..totals.period.to),
+            coverage::lacks(db, cluster, totals.period.from..totals.period.to),
             gaps(db, cluster, totals, shortest),
             gaps(db, cluster, before, shortest),
         )?;
@@ -155,7 +155,7 @@ fn is_all_gaps(gap_hours: f64, totals: &Totals) -> bool {
 
 async fn gaps(db: &PgPool, cluster: &Cluster, totals: &Totals, shortest_hours: f64) -> Result<Vec<Gap>> {
     let passed = totals.period.from..totals.period.passed_until();
-    let pauses = store::pauses(db, cluster, passed, shortest_hours * 3600.0).await?;
+    let pauses = coverage::pauses(db, cluster, passed, shortest_hours * 3600.0).await?;
     let gap = |(from, to): (DateTime<Utc>, DateTime<Utc>)| Gap {
         from,
         to,

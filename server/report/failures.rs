@@ -9,13 +9,12 @@ use rapsheet_ingest::nodes::Hostlist;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Format, Request};
-use crate::error::{Error, Result};
-use crate::store;
-use crate::store::report::FailureRow;
-use crate::text::format::number;
-use crate::views::findings::SignatureName;
-use crate::views::list::MAX_INNER_LIST;
+use super::queries::FailureRow;
+use super::{Format, Request, queries};
+use crate::assessments::SignatureName;
+use crate::base::error::{Error, Result};
+use crate::base::paging::MAX_INNER_LIST;
+use crate::base::text::format::number;
 
 /// A sheet holds little more.
 const MOST_ROWS: usize = 1_000_000;
@@ -42,18 +41,18 @@ pub struct Failure {
 
 /// The period's failures, newest first, as far as the format shows them.
 pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
-    let Request { app, cluster, period, .. } = request;
+    let Request { sources, cluster, period, .. } = request;
     let limit = match format {
         Format::Html | Format::Md => return Ok(Vec::new()),
         Format::Json => MAX_INNER_LIST,
         Format::Csv | Format::Xlsx => MOST_ROWS + 1,
     };
-    let rows = store::report::failures(&app.db, cluster, period.from..period.to, limit as i64).await?;
+    let rows = queries::failures(&sources.db, cluster, period.from..period.to, limit as i64).await?;
     if rows.len() > MOST_ROWS {
         let most = number(MOST_ROWS);
         return Err(Error::BadInput(format!("{format} holds at most {most} failures: ask for fewer days")));
     }
-    let directory = app.names.directory(&app.db, cluster).await?;
+    let directory = sources.names.directory(&sources.db, cluster).await?;
     let (audience, links) = (request.audience.clone(), request.links.clone());
     // Most errors recur.
     let mut told = HashMap::new();

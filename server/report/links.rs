@@ -1,10 +1,10 @@
 use std::fmt::Display;
 
 use super::Period;
-use crate::store::clusters::Cluster;
-use crate::text::format::segment;
-use crate::views::findings::Finding;
-use crate::views::fleet::outside::Outside;
+use super::outside::Outside;
+use crate::assessments::Finding;
+use crate::base::text::format::segment;
+use crate::clusters::Cluster;
 
 /// The addresses of one cluster's pages.
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::views::list::MAX_INNER_LIST;
+use crate::base::paging::MAX_INNER_LIST;
 
 /// The first 1,000 entries of a list, and how many it has.
 #[derive(Serialize, ToSchema)]

@@ -1,41 +1,45 @@
 //! The weekly report: one model, several renderings.
 
 mod audience;
+pub mod charts;
 mod coverage;
 mod failures;
 mod links;
 mod list;
 mod nodes;
+pub mod outside;
 mod period;
+pub mod queries;
 pub mod render;
 mod signatures;
 mod summary;
+pub mod ticket;
 mod totals;
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
-use rapsheet_ingest::job::ClusterName;
-use rapsheet_ingest::nodes::Hostlist;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-
-use crate::app::App;
-use crate::error::Result;
-use crate::store::clusters::Cluster;
-use crate::views::findings;
-use crate::views::fleet::outside::Outside;
-use crate::views::time_bound::TimeBound;
 use audience::Audience;
+use chrono::{DateTime, Utc};
 use coverage::Coverage;
 use failures::Failure;
 pub use links::Links;
 use list::Capped;
 use nodes::{Action, Finding, Incident, NodeToCheck};
+use outside::Outside;
 pub use period::Period;
+use rapsheet_ingest::job::ClusterName;
+use rapsheet_ingest::nodes::Hostlist;
 pub use render::Format;
+use serde::{Deserialize, Serialize};
 use signatures::Signatures;
 pub use totals::Totals;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::assessments;
+use crate::base::error::Result;
+use crate::base::time::TimeBound;
+use crate::clusters::Cluster;
+use crate::dashboard::Sources;
 
 const TREND_WEEKS: u64 = 8;
 
@@ -95,7 +99,7 @@ impl Options {
 
 /// Which report is wanted, and for whom.
 pub struct Request<'a> {
-    app: &'a App,
+    sources: &'a Sources,
     cluster: &'a Cluster,
     period: Period,
     links: Links,
@@ -104,14 +108,14 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// Its links lead to the server's public address.
-    pub fn new(app: &'a App, cluster: &'a Cluster, period: &str, anonymous: bool) -> Result<Self> {
+    pub fn new(sources: &'a Sources, cluster: &'a Cluster, period: &str, anonymous: bool) -> Result<Self> {
         Ok(Self {
-            app,
+            sources,
             cluster,
             period: Period::parse(period, cluster.time_zone, Utc::now())?,
-            links: Links::new(app.public_url(), cluster),
+            links: Links::new(sources.address.url(), cluster),
             audience: if anonymous {
-                Audience::Outside(Arc::new(Outside::new(app, cluster)))
+                Audience::Outside(Arc::new(Outside::new(sources, cluster)))
             } else {
                 Audience::Centre
             },
@@ -120,20 +124,20 @@ impl<'a> Request<'a> {
 
     /// Keeps its links on whatever address the reader came by.
     pub fn within_dashboard(self) -> Self {
-        Self { links: Links::new(self.app.base_path(), self.cluster), ..self }
+        Self { links: Links::new(self.sources.address.base_path(), self.cluster), ..self }
     }
 
     /// The model, with as many rows of failures as this format shows.
     pub async fn report(&self, format: Format) -> Result<Report> {
-        let (db, cluster, period) = (&self.app.db, self.cluster, &self.period);
-        let window = findings::Query {
+        let (db, cluster, period) = (&self.sources.db, self.cluster, &self.period);
+        let window = assessments::Query {
             to: Some(TimeBound::Moment(period.last_moment())),
             // The dashboard's window, or one that holds a longer period.
-            days: Some(period.day_count().max(findings::DEFAULT_DAYS)),
+            days: Some(period.day_count().max(assessments::DEFAULT_DAYS)),
             max_age: None,
         };
         let (assessment, (totals, before, trend), signatures, failures) = tokio::try_join!(
-            self.app.assessments.get(cluster, &window, findings::Freshness::Current),
+            self.sources.assessments.get(cluster, &window, assessments::Freshness::Current),
             self.figures(),
             Signatures::of(self),
             failures::of(self, format),
@@ -167,7 +171,7 @@ impl<'a> Request<'a> {
 
     /// The totals of the period, of the one before, and of each week of the trend.
     async fn figures(&self) -> Result<(Totals, Totals, Vec<Totals>)> {
-        let (db, cluster) = (&self.app.db, self.cluster);
+        let (db, cluster) = (&self.sources.db, self.cluster);
         let trend = Totals::of_each(db, cluster, self.period.weeks_to_its_end(TREND_WEEKS)).await?;
         let [before, totals] = match trend.last_chunk() {
             Some(last_two) if self.period.is_week() => last_two.clone(),

@@ -11,11 +11,13 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Capped, Request};
-use crate::error::Result;
-use crate::views::findings::events::{self, EventFilter, NodeEvent};
-use crate::views::findings::{self, CitedRun, Effect, Outcome, Status, Verdict};
-use crate::views::list::Paging;
-use crate::views::time_bound::TimeBound;
+use crate::assessments;
+use crate::assessments::{CitedRun, Effect, Outcome, Status, Verdict};
+use crate::base::error::Result;
+use crate::base::paging::Paging;
+use crate::base::time::TimeBound;
+use crate::nodes::events;
+use crate::nodes::events::{EventFilter, NodeEvent};
 
 /// How many jobs a finding, an action or an incident cites.
 const CITED: usize = 8;
@@ -116,7 +118,7 @@ impl Evidence {
 }
 
 impl Finding {
-    pub fn new(request: &Request<'_>, finding: &findings::Finding) -> Self {
+    pub fn new(request: &Request<'_>, finding: &assessments::Finding) -> Self {
         let (name, url) = request.links.finding(finding);
         Self {
             name,
@@ -153,7 +155,7 @@ impl Finding {
 }
 
 impl NodeToCheck {
-    pub fn new(request: &Request<'_>, check: &findings::NodeToCheck) -> Self {
+    pub fn new(request: &Request<'_>, check: &assessments::NodeToCheck) -> Self {
         Self {
             node: check.node.clone(),
             error: request.audience.title(&check.signature),
@@ -187,8 +189,8 @@ impl Action {
 }
 
 /// Within each verdict, what has changed comes first and what is drained already last.
-pub fn findings(request: &Request<'_>, all: &[findings::Finding]) -> Capped<Finding> {
-    let urgency = |it: &&findings::Finding| {
+pub fn findings(request: &Request<'_>, all: &[assessments::Finding]) -> Capped<Finding> {
+    let urgency = |it: &&assessments::Finding| {
         let verdict = (it.verdict == Verdict::Region, it.verdict == Verdict::Suspect);
         (verdict, it.out_since.is_some(), it.status == Status::Continuing)
     };
@@ -196,7 +198,7 @@ pub fn findings(request: &Request<'_>, all: &[findings::Finding]) -> Capped<Find
 }
 
 pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capped<Action>> {
-    let Request { app, cluster, period, .. } = request;
+    let Request { sources, cluster, period, .. } = request;
     let failed_in_period = |outcome: &&Outcome| outcome.last_failed.is_some_and(|at| period.contains(at));
     let mut done =
         outcomes.iter().filter(failed_in_period).map(|outcome| outcome.event.clone()).collect_vec();
@@ -205,7 +207,7 @@ pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capp
         let filter = EventFilter { node: None, kind: Some(kind), from, to };
         let mut paging = Paging { limit: Some(u32::MAX), cursor: None };
         loop {
-            let page = events::list(app, cluster, &filter, &paging).await?;
+            let page = events::list(&sources.db, &sources.names, cluster, &filter, &paging).await?;
             done.extend(page.items);
             let Some(next) = page.next else { break };
             paging.cursor = Some(next);
@@ -218,8 +220,8 @@ pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capp
 }
 
 /// Those that touch the period.
-pub fn incidents(request: &Request<'_>, all: &[findings::Incident]) -> Capped<Incident> {
-    let incident = |incident: &findings::Incident| Incident {
+pub fn incidents(request: &Request<'_>, all: &[assessments::Incident]) -> Capped<Incident> {
+    let incident = |incident: &assessments::Incident| Incident {
         from: incident.from,
         to: incident.to,
         summary: request.audience.incident(incident),

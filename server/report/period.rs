@@ -7,8 +7,8 @@ use chrono_tz::Tz;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::error::{Error, Result};
-use crate::views::fleet::activity::day_start;
+use crate::base::error::{Error, Result};
+use crate::base::time::day_start;
 
 const FORMS: &str =
     "give an ISO week such as 2026-W31, `last`, `this`, or two dates such as 2026-07-01..2026-09-30";

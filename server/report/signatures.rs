@@ -3,12 +3,11 @@ use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Capped, Request};
-use crate::error::Result;
-use crate::store;
-use crate::store::report::SignatureRow;
-use crate::views::findings::SignatureName;
-use crate::views::triage::signatures::Status;
+use super::queries::SignatureRow;
+use super::{Capped, Request, queries};
+use crate::assessments::SignatureName;
+use crate::base::error::Result;
+use crate::dashboard::signatures::Status;
 
 /// The period's signatures, each list with the most frequent first.
 #[derive(Serialize, ToSchema)]
@@ -40,9 +39,8 @@ pub struct Signature {
 
 impl Signatures {
     pub async fn of(request: &Request<'_>) -> Result<Self> {
-        let Request { app, cluster, period, .. } = request;
-        let rows =
-            store::report::signatures(&app.db, cluster, period.previous().from, period.from..period.to);
+        let Request { sources, cluster, period, .. } = request;
+        let rows = queries::signatures(&sources.db, cluster, period.previous().from, period.from..period.to);
         let all: Vec<_> = rows.await?.into_iter().map(|row| Signature::new(request, row)).collect();
         let with = |status| all.iter().filter(|signature| signature.status == status).cloned().collect();
         Ok(Self {

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::Report;
 use super::nodes::Finding;
-use crate::text::format::{count, list, number, percent};
-use crate::views::findings::{Effect, Status, Verdict};
+use crate::assessments::{Effect, Status, Verdict};
+use crate::base::text::format::{count, list, number, percent};
 
 /// How many offenders are called by name.
 const NAMED: usize = 4;

@@ -7,9 +7,9 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 
 use super::Period;
-use crate::error::Result;
-use crate::store::clusters::Cluster;
-use crate::store::totals;
+use crate::base::error::Result;
+use crate::clusters::Cluster;
+use crate::jobs::totals;
 
 /// Whose failures those of a domain are.
 #[derive(Clone, Copy, PartialEq, Eq, VariantArray)]

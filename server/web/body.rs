@@ -9,14 +9,14 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use bytesize::ByteSize;
 use flate2::read::MultiGzDecoder;
 use futures_util::StreamExt;
+use rapsheet_ingest::unpack::Refusal;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use tower_http::timeout::TimeoutError;
 
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::limits::Limits;
-use crate::unpack::{self, Refusal};
+use super::app::App;
+use crate::base::error::{Error, Result};
+use crate::base::limits::Limits;
 
 /// What one zstd body may make the server hold in memory. Levels up to 20 stay within it.
 const MAX_ZSTD_WINDOW: u32 = 32 << 20;
@@ -63,7 +63,7 @@ impl FromRequest<App> for Upload {
         let decoded: Box<dyn Read + Send> = match header(CONTENT_ENCODING).as_deref() {
             None | Some("" | "identity") => Box::new(raw),
             Some("gzip" | "x-gzip") => Box::new(LazyGzip::new(raw)),
-            Some("zstd") => unpack::zstd_decoder(raw, MAX_ZSTD_WINDOW)?,
+            Some("zstd") => rapsheet_ingest::unpack::zstd_decoder(raw, MAX_ZSTD_WINDOW)?,
             Some(other) => {
                 return Err(Error::UnsupportedEncoding(format!(
                     "Content-Encoding {other:?} is not supported: use gzip, zstd or none"
@@ -88,7 +88,7 @@ impl Upload {
         if !mem::replace(&mut self.is_unpacked, true) {
             let decoded = mem::replace(&mut self.decoded, Box::new(io::empty()));
             let past_limit = self.max_size.as_u64().saturating_add(1);
-            self.decoded = unpack::unpack_within(decoded, MAX_ZSTD_WINDOW, past_limit)?;
+            self.decoded = rapsheet_ingest::unpack::unpack_within(decoded, MAX_ZSTD_WINDOW, past_limit)?;
         }
         self.decoded.read(buffer)
     }

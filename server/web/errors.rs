@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::error::{Error, Receipt};
+use crate::base::error::{Error, Receipt};
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 const RETRY_AFTER_SECONDS: u16 = 5;

@@ -14,13 +14,14 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::app::App;
 use super::auth::{Caller, Permission};
 use super::errors::Problem;
-use crate::app::App;
-use crate::error::Result;
-use crate::store::deliveries::outbox;
-use crate::store::{clusters, runs};
-use crate::views::findings::{self, Verdict};
+use crate::assessments::Verdict;
+use crate::base::error::Result;
+use crate::delivery::outbox;
+use crate::jobs::runs;
+use crate::{assessments, clusters};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -91,7 +92,7 @@ async fn register_stored(app: &App, registry: &mut Registry) -> Result<()> {
         if let Some(time) = runs::last_arrival(&app.db, cluster.id).await? {
             last_uploads.get_or_create(std::array::from_ref(&label)).set(time.timestamp());
         }
-        let Some(assessment) = app.assessments.stored(&cluster, &findings::Query::default()).await? else {
+        let Some(assessment) = app.assessments.stored(&cluster, &assessments::Query::default()).await? else {
             continue;
         };
         for verdict in [Verdict::Offender, Verdict::Suspect, Verdict::Region] {

@@ -1,6 +1,7 @@
 //! HTTP: the API, the pages, and who may use them. Handlers hold no SQL and no statistics.
 
 pub mod api;
+pub mod app;
 pub mod auth;
 pub mod body;
 pub mod errors;

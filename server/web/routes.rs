@@ -10,11 +10,12 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
+use super::app::App;
 use super::forms::once;
+use super::pages::routes;
 use super::{api, auth, errors, metrics, pages};
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store;
+use crate::base::database;
+use crate::base::error::{Error, Result};
 
 pub fn site(app: App) -> Router {
     let api = api::router()
@@ -23,11 +24,7 @@ pub fn site(app: App) -> Router {
         .layer(map_response(errors::as_problem));
     let pages = Router::new()
         .merge(auth::routes())
-        .merge(pages::assets::routes())
-        .merge(pages::fleet::routes())
-        .merge(pages::triage::routes())
-        .merge(pages::reports::routes())
-        .merge(pages::admin::routes())
+        .merge(routes())
         .fallback(no_such_route)
         .layer(from_fn_with_state(app.clone(), once::answer_repeats))
         .layer(map_response(errors::as_problem))
@@ -50,7 +47,7 @@ pub fn site(app: App) -> Router {
             HeaderValue::from_static("nosniff"),
         ))
         .with_state(app.clone());
-    match app.base_path() {
+    match app.address.base_path() {
         "" => site,
         // A proxy may pass the sub-path on or strip it.
         base => Router::new().nest_service(base, site.clone()).fallback_service(site),
@@ -70,7 +67,7 @@ async fn drop_empty_parameters(mut request: Request) -> Request {
 }
 
 async fn health(State(app): State<App>) -> Result<&'static str> {
-    store::ping(&app.db).await?;
+    database::ping(&app.db).await?;
     Ok("ok\n")
 }
 

@@ -6,9 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytes;
+use rapsheet_ingest::unpack::unpack;
 use rapsheet_ingest::{Catalogue, Evidence, Scanner, ticket};
-
-use crate::unpack::unpack;
 
 /// Nobody pastes more than this, so longer input is one log and is not held in memory.
 const MAX_TICKET: usize = 4 << 20;

@@ -8,16 +8,16 @@ use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use input::Log;
 use itertools::Itertools;
+use rapsheet_agent::output;
 use rapsheet_ingest::diagnosis::Diagnosis;
 use rapsheet_ingest::job::{Facts, JobId};
 use rapsheet_ingest::nodes::Aliases;
 use rapsheet_ingest::{Catalogue, Evidence, diagnose, scan, ticket};
 use serde::Serialize;
 
-use self::input::Log;
 use super::RuleArgs;
-use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,7 +8,7 @@ use rapsheet_ingest::diagnosis::{Diagnosis, Fallout, Origin, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
 
 use super::Job;
-use crate::text::format::count;
+use crate::base::text::format::count;
 
 /// More nodes or ranks than this are folded or counted.
 const MAX_LISTED: usize = 8;

@@ -4,12 +4,12 @@ use askama::Template;
 use rapsheet_ingest::diagnosis::Domain;
 use strum::VariantArray;
 
-use super::outline::{self, Block, Section};
+use super::outline::{Block, Section};
 use super::table::{Cell, Table};
-use super::tables;
-use crate::charts::{StackedBars, colour};
+use super::{outline, tables};
+use crate::assessments::Status;
 use crate::report::Report;
-use crate::views::findings::Status;
+use crate::report::charts::{StackedBars, colour};
 
 const STYLE: &str = include_str!("../../../static/report.css");
 

@@ -4,10 +4,10 @@ use askama::Template;
 
 use super::table::Table;
 use super::{Format, file_stem, html, outline, tables, xlsx};
+use crate::assessments::Verdict;
+use crate::base::text::format::count;
 use crate::report::Report;
 use crate::report::nodes::Finding;
-use crate::text::format::count;
-use crate::views::findings::Verdict;
 
 const FINDINGS: usize = 10;
 

@@ -4,12 +4,12 @@ use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
 
-use super::outline::{self, Block};
+use super::outline::Block;
 use super::table::{Cell, Table};
-use super::tables;
+use super::{outline, tables};
+use crate::base::text::defused;
 use crate::report::Report;
 use crate::report::nodes::Finding;
-use crate::text::defused;
 
 pub struct Markdown<'a>(pub &'a Report);
 

@@ -16,9 +16,9 @@ use itertools::Itertools;
 use strum::VariantArray;
 
 use super::{Period, Report, Request, failures};
-use crate::error::{Error, Result};
-use crate::text::cells;
-use crate::text::format::segment;
+use crate::base::error::{Error, Result};
+use crate::base::text::cells;
+use crate::base::text::format::segment;
 
 /// The HTML file has its styles inside, and needs nothing else.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'";

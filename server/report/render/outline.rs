@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::table::Table;
 use super::tables;
-use crate::charts::{Series, StackedBars};
+use crate::base::text::format::{Time, count, number};
+use crate::report::charts::{Series, StackedBars};
 use crate::report::nodes::Finding;
 use crate::report::totals::Losses;
 use crate::report::{Report, Totals};
-use crate::text::format::{Time, count, number};
 
 /// How many findings and rows a document has room for. The workbook has the rest.
 const FINDINGS: usize = 25;

@@ -6,9 +6,8 @@ use chrono::{DateTime, NaiveDate, SecondsFormat, Utc};
 use chrono_tz::Tz;
 use rapsheet_ingest::diagnosis::Domain;
 
+use crate::base::text::format::{Quantity, number, percent};
 use crate::report::Capped;
-use crate::text::format::Quantity;
-use crate::text::format::{number, percent};
 
 pub enum Cell<'a> {
     /// Not known, or not there.

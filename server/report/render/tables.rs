@@ -4,13 +4,13 @@ use rapsheet_ingest::diagnosis::Domain;
 use strum::VariantArray;
 
 use super::table::{Cell, Table};
+use crate::assessments::Effect;
+use crate::dashboard::signatures::Status;
 use crate::report::failures::Failure;
 use crate::report::nodes::{Evidence, NodeToCheck};
 use crate::report::signatures::Signature;
 use crate::report::totals::{Losses, Side};
 use crate::report::{Capped, Report, Totals};
-use crate::views::findings::Effect;
-use crate::views::triage::signatures::Status;
 
 /// Programs rely on these names.
 pub const FAILURE_COLUMNS: [&str; 14] = [

@@ -6,10 +6,11 @@ use axum::http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::clusters::{self, Cluster, ClusterSettings};
-use crate::views::list::{List, Paging};
+use crate::base::error::{Error, Result};
+use crate::base::paging::{List, Paging};
+use crate::clusters;
+use crate::clusters::{Cluster, ClusterSettings};
+use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 
 pub fn routes() -> OpenApiRouter<App> {

@@ -6,12 +6,12 @@ use axum::http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::app::App;
-use crate::delivery::destinations;
-use crate::error::Result;
-use crate::store::deliveries::destinations::{Destination, Settings};
-use crate::store::deliveries::outbox::{self, Delivery};
-use crate::views::list::{List, Paging};
+use crate::base::error::Result;
+use crate::base::paging::{List, Paging};
+use crate::delivery::destinations::rows::{Destination, Settings};
+use crate::delivery::outbox::Delivery;
+use crate::delivery::{destinations, outbox};
+use crate::web::app::App;
 use crate::web::auth::Caller;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -43,7 +43,7 @@ async fn list_destinations(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Destination>>> {
     caller.as_admin()?;
-    Ok(Json(paging.slice(destinations::all(&app).await?)?))
+    Ok(Json(paging.slice(destinations::all(&app.deliverer).await?)?))
 }
 
 /// Add a destination
@@ -54,7 +54,7 @@ async fn add_destination(
     caller: Caller,
     Json(settings): Json<Settings>,
 ) -> Result<(StatusCode, Json<Destination>)> {
-    Ok((StatusCode::CREATED, Json(destinations::add(&app, settings, caller.as_admin()?).await?)))
+    Ok((StatusCode::CREATED, Json(destinations::add(&app.deliverer, settings, caller.as_admin()?).await?)))
 }
 
 /// Remove a destination, with its deliveries
@@ -64,7 +64,7 @@ async fn remove_destination(
     caller: Caller,
     Path(id): Path<i64>,
 ) -> Result<StatusCode> {
-    destinations::remove(&app, id, caller.as_admin()?).await?;
+    destinations::remove(&app.deliverer, id, caller.as_admin()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -78,5 +78,5 @@ async fn test_destination(
     caller: Caller,
     Path(id): Path<i64>,
 ) -> Result<Json<Destination>> {
-    Ok(Json(destinations::test(&app, id, caller.as_admin()?).await?))
+    Ok(Json(destinations::test(&app.deliverer, id, caller.as_admin()?).await?))
 }

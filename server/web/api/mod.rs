@@ -1,16 +1,15 @@
 //! The REST API under `/api/v1`, and the OpenAPI document that its handlers generate.
 
-mod admin;
-mod aliases;
+mod accounts;
+mod assessments;
 mod clusters;
+mod dashboard;
 mod deliveries;
-mod events;
-mod findings;
-mod fleet;
+pub mod diagnose;
 mod jobs;
-mod logs;
+pub mod nodes;
 mod reports;
-mod triage;
+pub mod signatures;
 
 use std::sync::LazyLock;
 
@@ -20,9 +19,9 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
+use super::app::App;
 use super::auth::Caller;
 use super::errors::{PROBLEM_JSON, Problem};
-use crate::app::App;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "rapsheet"), servers((url = "/api/v1")), security(("token" = [])))]
@@ -32,16 +31,19 @@ struct Preamble;
 fn documented_routes() -> OpenApiRouter<App> {
     OpenApiRouter::with_openapi(<Preamble as utoipa::OpenApi>::openapi())
         .merge(jobs::routes())
-        .merge(logs::routes())
+        .merge(jobs::logs::routes())
         .merge(clusters::routes())
-        .merge(aliases::routes())
-        .merge(triage::routes())
-        .merge(fleet::routes())
-        .merge(events::routes())
-        .merge(findings::routes())
+        .merge(nodes::aliases::routes())
+        .merge(signatures::routes())
+        .merge(jobs::list::routes())
+        .merge(jobs::excerpts::routes())
+        .merge(diagnose::routes())
+        .merge(dashboard::routes())
+        .merge(nodes::events::routes())
+        .merge(assessments::routes())
         .merge(reports::routes())
         .merge(deliveries::routes())
-        .merge(admin::routes())
+        .merge(accounts::routes())
 }
 
 pub fn router() -> Router<App> {

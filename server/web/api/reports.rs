@@ -5,10 +5,10 @@ use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::app::App;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::clusters;
 use crate::report::{Format, Options, Report, Request};
-use crate::store::clusters;
+use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -36,5 +36,5 @@ async fn get_report(
     caller.require(Permission::Read)?;
     let format = options.format()?.unwrap_or(Format::Json);
     let cluster = clusters::get(&app.db, &cluster).await?;
-    Request::new(&app, &cluster, &week, options.anonymous)?.download(format).await
+    Request::new(&app.sources, &cluster, &week, options.anonymous)?.download(format).await
 }

@@ -9,14 +9,14 @@ use serde::Deserialize;
 
 use super::proxy::ClientAddress;
 use super::sign_in::{Verdict, too_many_tries, try_password};
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::people::sessions::{self, Session, SignedIn};
-use crate::store::people::{password, users};
+use crate::accounts::sessions::{Session, SignedIn};
+use crate::accounts::{password, sessions, users};
+use crate::base::error::{Error, Result};
+use crate::web::app::App;
 use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
-#[template(path = "admin/account.html")]
+#[template(path = "accounts/account.html")]
 struct AccountPage {
     frame: Frame,
     signed_in: Option<SignedIn>,

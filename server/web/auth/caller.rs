@@ -7,11 +7,11 @@ use rapsheet_ingest::job::ClusterName;
 
 use super::cookie;
 use super::layers::Deed;
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::people::sessions::{self, SignedIn};
-use crate::store::people::users::UserName;
-use crate::store::people::{Role, Secret, tokens};
+use crate::accounts::sessions::SignedIn;
+use crate::accounts::users::UserName;
+use crate::accounts::{Role, Secret, sessions, tokens};
+use crate::base::error::{Error, Result};
+use crate::web::app::App;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Permission {

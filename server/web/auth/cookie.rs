@@ -3,8 +3,8 @@
 use axum::http::HeaderMap;
 use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 
-use crate::app::App;
-use crate::store::people::Secret;
+use crate::accounts::Secret;
+use crate::web::app::App;
 
 const NAME: &str = "rapsheet_session";
 
@@ -25,12 +25,12 @@ pub fn remove(app: &App) -> CookieJar {
 }
 
 fn scoped(app: &App, value: &str) -> Cookie<'static> {
-    let path = if app.base_path().is_empty() { "/" } else { app.base_path() };
+    let path = if app.address.base_path().is_empty() { "/" } else { app.address.base_path() };
     Cookie::build((NAME, value.to_owned()))
         .path(path.to_owned())
         .http_only(true)
         // Lax, so that a link in a ticket or a mail opens signed in.
         .same_site(SameSite::Lax)
-        .secure(app.public_url().starts_with("https:"))
+        .secure(app.address.url().starts_with("https:"))
         .build()
 }

@@ -11,15 +11,15 @@ use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 use tower_http::csrf::{CsrfLayer, ProtectionError};
 
-use crate::app::App;
-use crate::error::Error;
-use crate::store::people::actions;
+use crate::accounts::audit;
+use crate::base::error::Error;
+use crate::web::app::App;
 
 /// Refuses writes that another site makes a browser send, and records staff's actions. No answer
 /// outlasts its session in a cache.
 pub fn refuse_cross_site_and_record_actions(app: &App, site: Router<App>) -> Router<App> {
     // A proxy may rewrite `Host`, which a browser's `Origin` is otherwise compared with.
-    let own_origin = url::Url::parse(app.public_url()).map(|url| url.origin().ascii_serialization());
+    let own_origin = url::Url::parse(app.address.url()).map(|url| url.origin().ascii_serialization());
     let csrf = own_origin.ok().and_then(|origin| CsrfLayer::new().add_trusted_origin(origin).ok());
     site.layer(csrf.unwrap_or_default())
         .layer(from_fn_with_state(app.clone(), around))
@@ -60,7 +60,7 @@ async fn around(State(app): State<App>, mut request: Request, next: Next) -> Res
     if status.is_redirection() || (status.is_success() && changed) {
         let summary = summary
             .unwrap_or_else(|| format!("{method} {}", percent_decode_str(uri.path()).decode_utf8_lossy()));
-        if let Err(error) = actions::record(&app.db, &actor, &summary).await {
+        if let Err(error) = audit::record(&app.db, &actor, &summary).await {
             tracing::error!(actor, summary, ?error, "cannot record an action");
         }
     }

@@ -12,13 +12,12 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::{get, post};
-
 pub use caller::{Caller, Permission};
 pub use layers::refuse_cross_site_and_record_actions;
 
-use crate::app::App;
-pub use crate::store::people::Role;
-use crate::store::people::{Secret, links, users};
+use super::app::App;
+pub use crate::accounts::Role;
+use crate::accounts::{Secret, links, users};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
@@ -63,7 +62,7 @@ pub fn routes() -> Router<App> {
 
 /// Prints a sign-in link while no admin can sign in. It goes to standard output, not to the log.
 pub async fn greet(app: &App) -> anyhow::Result<()> {
-    links::remember_server(&app.db, app.public_url()).await?;
+    links::remember_server(&app.db, app.address.url()).await?;
     let users = users::all(&app.db).await?;
     let can_sign_in = |user: &users::User| user.has_password || app.auth.proxy.names_users();
     let admins = || users.iter().filter(|user| user.role == Role::Admin && !user.disabled);
@@ -72,7 +71,7 @@ pub async fn greet(app: &App) -> anyhow::Result<()> {
     if is_taken || admins().any(can_sign_in) {
         return Ok(());
     }
-    let link = links::create_for_first_admin(&app.db, app.public_url()).await?;
+    let link = links::create_for_first_admin(&app.db, app.address.url()).await?;
     let greeting = "Sign in as the admin with this link. It works once; `rapsheet link` prints another.";
     writeln!(stdout(), "\n{greeting}\n\n    {}\n", link.url).ok();
     Ok(())

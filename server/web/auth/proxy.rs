@@ -10,10 +10,10 @@ use ipnet::IpNet;
 use itertools::Itertools;
 use sqlx::PgPool;
 
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::people::Role;
-use crate::store::people::users::{self, User, UserName};
+use crate::accounts::users::{User, UserName};
+use crate::accounts::{Role, users};
+use crate::base::error::{Error, Result};
+use crate::web::app::App;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]

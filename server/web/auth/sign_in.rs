@@ -13,13 +13,13 @@ use serde::Deserialize;
 
 use super::cookie;
 use super::proxy::ClientAddress;
-use crate::app::App;
-use crate::error::Result;
-use crate::store::clusters;
-use crate::store::people::attempts::Attempt;
-use crate::store::people::sessions::{self, Proof};
-use crate::store::people::users::{self, UserName};
-use crate::store::people::{Secret, links};
+use crate::accounts::attempts::Attempt;
+use crate::accounts::sessions::Proof;
+use crate::accounts::users::UserName;
+use crate::accounts::{Secret, links, sessions, users};
+use crate::base::error::Result;
+use crate::clusters;
+use crate::web::app::App;
 use crate::web::pages::{Frame, render};
 
 #[derive(Default, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Code {
 }
 
 #[derive(Template)]
-#[template(path = "admin/sign_in.html")]
+#[template(path = "accounts/sign_in.html")]
 struct SignInPage<'a> {
     frame: Frame,
     typed: &'a Credentials,
@@ -46,7 +46,7 @@ struct SignInPage<'a> {
 }
 
 #[derive(Template)]
-#[template(path = "admin/sign_in_link.html")]
+#[template(path = "accounts/sign_in_link.html")]
 struct LinkPage<'a> {
     frame: Frame,
     code: &'a str,
@@ -137,7 +137,7 @@ pub async fn sign_out(State(app): State<App>, headers: HeaderMap) -> Result<impl
     if let Some(secret) = cookie::read(&headers) {
         sessions::end(&app.db, &secret).await?;
     }
-    Ok((cookie::remove(&app), Redirect::to(&format!("{}/sign-in", app.base_path()))))
+    Ok((cookie::remove(&app), Redirect::to(&format!("{}/sign-in", app.address.base_path()))))
 }
 
 fn link_page(app: &App, link: &Code, user: Option<UserName>) -> Result<Response> {
@@ -147,7 +147,8 @@ fn link_page(app: &App, link: &Code, user: Option<UserName>) -> Result<Response>
 
 async fn enter(app: &App, user_id: i64, proof: Proof, from: IpAddr, path: &str) -> Result<Response> {
     let secret = sessions::start(&app.db, user_id, proof, from, app.auth.session_lifetime).await?;
-    Ok((cookie::set(app, &secret), Redirect::to(&format!("{}{path}", app.base_path()))).into_response())
+    Ok((cookie::set(app, &secret), Redirect::to(&format!("{}{path}", app.address.base_path())))
+        .into_response())
 }
 
 /// `next` if it is a path on this site. Browsers read `//host` and `/\host` as another one.

@@ -11,9 +11,9 @@ use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 
 use super::{read_body, take_field};
-use crate::app::App;
-use crate::error::Result;
-use crate::store::people::submissions;
+use crate::accounts::submissions;
+use crate::base::error::Result;
+use crate::web::app::App;
 use crate::web::pages::{Frame, render};
 
 /// A form that edits something stored. Extract it in place of `Form`.

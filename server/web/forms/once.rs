@@ -16,9 +16,10 @@ use axum::response::{IntoResponse, Response};
 use regex::bytes::Regex;
 
 use super::{read_body, sealed, take_field};
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::people::submissions::{self, Turn};
+use crate::accounts::submissions;
+use crate::accounts::submissions::Turn;
+use crate::base::error::{Error, Result};
+use crate::web::app::App;
 use crate::web::auth::Caller;
 
 const FIELD: &str = "once";

@@ -4,9 +4,9 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use rapsheet_ingest::hide_secrets;
 
-use crate::error::Result;
-use crate::text::cells;
-use crate::text::format::{Moment, Time, segment};
+use crate::base::error::Result;
+use crate::base::text::cells;
+use crate::base::text::format::{Moment, Time, segment};
 
 /// A table to download as `<name>.csv`, with its secrets masked.
 pub fn csv<const N: usize>(

@@ -10,10 +10,11 @@ use itertools::Itertools;
 use url::form_urlencoded;
 
 use super::assets;
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::clusters::{self, Cluster};
-use crate::text::format::segment;
+use crate::base::error::{Error, Result};
+use crate::base::text::format::segment;
+use crate::clusters;
+use crate::clusters::Cluster;
+use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 
 const LONGEST_LINK: usize = 3000;
@@ -46,7 +47,7 @@ impl FromRequestParts<App> for Frame {
 impl Frame {
     /// A frame with no navigation, which gives nothing away.
     pub fn signed_out(app: &App) -> Self {
-        Self { base: app.base_path().to_owned(), ..Self::default() }
+        Self { base: app.address.base_path().to_owned(), ..Self::default() }
     }
 
     /// The frame of a request, even if the cluster that it names does not exist.

@@ -1,12 +1,17 @@
 //! The dashboard.
 
-pub mod admin;
+pub mod accounts;
 pub mod assets;
+pub mod clusters;
+pub mod dashboard;
 pub mod download;
-pub mod fleet;
 mod frame;
+pub mod jobs;
+pub mod nodes;
+pub mod parts;
 pub mod reports;
-pub mod triage;
+mod routes;
+pub mod signatures;
 
 use askama::Template;
 use axum::body::Body;
@@ -18,12 +23,13 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-
-use super::errors::Problem;
-use crate::app::App;
-use crate::error::Result;
-use crate::text::format;
 pub use frame::Frame;
+pub use routes::routes;
+
+use super::app::App;
+use super::errors::Problem;
+use crate::base::error::Result;
+use crate::base::text::format;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";

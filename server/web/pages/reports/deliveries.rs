@@ -6,19 +6,19 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use serde::Deserialize;
 
-use crate::app::App;
-use crate::delivery::destinations;
-use crate::error::Result;
-use crate::store::deliveries::destinations::{Destination, Kind, Settings};
-use crate::store::deliveries::outbox::{self, Delivery};
-use crate::views::list::{List, Paging};
-use crate::web::pages::admin::{Admin, filled};
+use crate::base::error::Result;
+use crate::base::paging::{List, Paging};
+use crate::delivery::destinations::rows::{Destination, Kind, Settings};
+use crate::delivery::outbox::Delivery;
+use crate::delivery::{destinations, outbox};
+use crate::web::app::App;
+use crate::web::pages::accounts::{Admin, filled};
 use crate::web::pages::{Frame, render};
 
 const PATH: &str = "/admin/deliveries";
 
 #[derive(Template)]
-#[template(path = "report/deliveries.html")]
+#[template(path = "delivery/destinations.html")]
 struct DeliveriesPage {
     frame: Frame,
     can_mail: bool,
@@ -57,8 +57,8 @@ pub(super) async fn show(
 ) -> Result<Response> {
     render(&DeliveriesPage {
         frame: admin.frame,
-        can_mail: app.delivery.can_mail(),
-        destinations: destinations::all(&app).await?,
+        can_mail: app.deliverer.args.can_mail(),
+        destinations: destinations::all(&app.deliverer).await?,
         deliveries: outbox::list(&app.db, &paging).await?,
     })
 }
@@ -76,16 +76,16 @@ pub(super) async fn add(
         alerts: form.alerts,
         anonymous: form.anonymous,
     };
-    destinations::add(&app, settings, &admin.caller.name).await?;
+    destinations::add(&app.deliverer, settings, &admin.caller.name).await?;
     Ok(admin.frame.redirect(PATH))
 }
 
 pub(super) async fn test(State(app): State<App>, admin: Admin, Path(id): Path<i64>) -> Result<Response> {
-    destinations::test(&app, id, &admin.caller.name).await?;
+    destinations::test(&app.deliverer, id, &admin.caller.name).await?;
     Ok(admin.frame.redirect(format_args!("{PATH}?tested={id}")))
 }
 
 pub(super) async fn remove(State(app): State<App>, admin: Admin, Path(id): Path<i64>) -> Result<Response> {
-    destinations::remove(&app, id, &admin.caller.name).await?;
+    destinations::remove(&app.deliverer, id, &admin.caller.name).await?;
     Ok(admin.frame.redirect(PATH))
 }

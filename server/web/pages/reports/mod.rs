@@ -10,12 +10,12 @@ use axum::routing::{get, post};
 use chrono::Utc;
 
 use super::{Frame, render};
-use crate::app::App;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::text::format::segment;
+use crate::jobs::runs;
 use crate::report::render::html::Article;
 use crate::report::{Format, Options, Period, Report, Request, Totals};
-use crate::store::runs;
-use crate::text::format::segment;
+use crate::web::app::App;
 
 const WEEKS_LISTED: u64 = 12;
 const DOWNLOADS: [(Format, &str); 5] = [
@@ -78,7 +78,7 @@ async fn show(
     Path((_, week)): Path<(String, String)>,
     Query(options): Query<Options>,
 ) -> Result<Response> {
-    let request = Request::new(&app, frame.cluster()?, &week, options.anonymous)?;
+    let request = Request::new(&app.sources, frame.cluster()?, &week, options.anonymous)?;
     if let Some(format) = options.format()? {
         return request.download(format).await;
     }

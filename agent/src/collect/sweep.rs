@@ -1,0 +1,114 @@
+//! Catches the jobs that the epilog missed, and records drains and returns.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use rapsheet_ingest::job::{EventKind, EventRecord};
+use serde::{Deserialize, Serialize};
+
+use super::ending::Ending;
+use super::parcel::Parcel;
+use super::service::Collector;
+use super::slurm;
+use super::slurm::{Config, Listed};
+use super::spool::{Stage, job_of, read_json, write_json};
+
+const PROGRESS_FILE: &str = "sweep.json";
+/// Each sweep looks this far behind the last, since records can reach the database late.
+const OVERLAP: TimeDelta = TimeDelta::minutes(30);
+/// After a long pause, each sweep catches up by at most this much, to keep `sacct` quick.
+const LONGEST_SPAN: TimeDelta = TimeDelta::hours(6);
+
+/// How far the sweeps have come.
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    jobs_until: Option<DateTime<Utc>>,
+    events_until: Option<DateTime<Utc>>,
+    /// The events of the last sweep: with accounting those of its span, otherwise the open outages.
+    events: Vec<EventRecord>,
+}
+
+impl Collector {
+    pub(super) fn sweep(&self) -> anyhow::Result<()> {
+        let config = slurm::config()?;
+        if let Some(Err(error)) = config.slurm_uid.map(|uid| self.spool.admit(uid)) {
+            tracing::warn!("cannot give the spool to Slurm's user, so the epilog may fail: {error}");
+        }
+        let path = self.spool.file(PROGRESS_FILE);
+        let mut progress: Progress = read_json(&path).unwrap_or_default();
+        let jobs = self.sweep_jobs(config, &mut progress);
+        let events = self.sweep_events(config, &mut progress);
+        write_json(&path, &progress)?;
+        jobs.and(events)
+    }
+
+    fn sweep_jobs(&self, config: &Config, progress: &mut Progress) -> anyhow::Result<()> {
+        // The epilog knows more of a job than a sweep does, so it gets the first chance.
+        let latest = Utc::now() - self.settings.settle;
+        let from = progress.jobs_until.unwrap_or(latest) - OVERLAP;
+        let (to, runs) = if config.has_accounting {
+            let to = latest.min(from + LONGEST_SPAN);
+            (to, slurm::runs_ended_between(&config.cluster, from, to)?)
+        } else {
+            (latest, slurm::ended_jobs(&config.cluster)?)
+        };
+        let waiting = [self.spool.list(Stage::Incoming)?, self.spool.list(Stage::Held)?].concat();
+        let waiting: HashSet<&str> = waiting.iter().map(|name| job_of(name)).collect();
+        let mut until = to;
+        for Listed { record, launch } in runs {
+            let Some(ended_at) = record.ended_at.filter(|end| (from..=to).contains(end)) else { continue };
+            if self.ledger.contains(&record) {
+                continue;
+            }
+            if waiting.contains(record.job_id.job()) {
+                // The entry may be another run's, so this one stays in sight.
+                until = until.min(ended_at + OVERLAP);
+            } else {
+                tracing::debug!("the sweep found job {}", record.job_id);
+                let ending = Ending { ended_at, record, launch };
+                self.spool.add_ending(&ending)?;
+                self.ledger.add(&ending.record)?;
+            }
+        }
+        progress.jobs_until = Some(until);
+        Ok(self.ledger.forget_before(from)?)
+    }
+
+    fn sweep_events(&self, config: &Config, progress: &mut Progress) -> anyhow::Result<()> {
+        let now = Utc::now().trunc_subsecs(0);
+        let (listed, returns) = if config.has_accounting {
+            let from = progress.events_until.unwrap_or(now) - OVERLAP;
+            (slurm::outages_since(&config.cluster, from, false)?, Vec::new())
+        } else {
+            let outages = slurm::current_outages(&config.cluster, false)?;
+            let returns = returns_between(&progress.events, &outages, now);
+            (outages, returns)
+        };
+        let key = |event: &EventRecord| (event.node.clone(), event.kind, event.at);
+        let known: HashSet<_> = progress.events.iter().map(key).collect();
+        let new = listed.iter().filter(|event| !known.contains(&key(event))).cloned();
+        let events: Vec<_> = new.chain(returns).collect();
+        if !events.is_empty() {
+            let name = format!("{}-events", Utc::now().timestamp_micros());
+            self.spool.new_parcel(&name)?;
+            let parcel = Parcel::Events { cluster: config.cluster.clone(), events };
+            parcel.file(&self.spool, &name, Stage::Scratch, Stage::Outbox)?;
+        }
+        (progress.events_until, progress.events) = (Some(now), listed);
+        Ok(())
+    }
+}
+
+/// `sinfo` keeps no history, so a node that is no longer listed has returned by now.
+fn returns_between(before: &[EventRecord], after: &[EventRecord], now: DateTime<Utc>) -> Vec<EventRecord> {
+    let still_out: HashSet<_> = after.iter().map(|event| &event.node).collect();
+    let back = before.iter().filter(|event| !still_out.contains(&event.node));
+    back.map(|event| EventRecord {
+        kind: EventKind::Returned,
+        at: Some(now),
+        note: None,
+        done_by: None,
+        ..event.clone()
+    })
+    .collect()
+}

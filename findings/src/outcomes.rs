@@ -1,0 +1,255 @@
+//! Whether draining, repairing or clearing a node helped.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_ingest::job::EventKind;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::history::{DAY, Event, Run, Time};
+use crate::passes::Passes;
+use crate::scope::{Scope, Sighting};
+use crate::verdicts::{LARGEST_GROUP, Trial, Verdict};
+use crate::wording::{count, list};
+
+/// An action that names no signature is taken to answer a telling failure at most this old,
+const TELLING: Time = 14 * DAY;
+/// or else any failure at most this old.
+const FRESH: Time = 2 * DAY;
+const DATES_SHOWN: usize = 5;
+
+/// What came of an action.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, Serialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Effect {
+    /// Jobs have passed since, and the failure has not come back.
+    Holding,
+    /// Nothing has run that would tell.
+    Untested,
+    /// The same user or code met the signature again while the node was out.
+    DidNotStop,
+    /// The node has failed again since it was repaired, cleared or returned.
+    Relapsed,
+}
+
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub event: Event,
+    /// The one that it names, or else the one that it seems to answer.
+    pub signature: Option<usize>,
+    pub effect: Effect,
+    pub summary: String,
+    /// The runs that failed in spite of it, oldest first.
+    pub runs: Vec<i64>,
+    /// The time of the last such run or fault.
+    pub last_failed: Option<Time>,
+    pub clean_jobs: usize,
+}
+
+pub fn is_action(event: &Event) -> bool {
+    !matches!(event.kind, EventKind::Fault | EventKind::Note)
+}
+
+/// The outcomes of the window's actions and of each node's last one, newest first.
+pub fn all(scope: &Scope, trial: &Trial, passes: &Passes) -> Vec<Outcome> {
+    let actions = || scope.events.iter().copied().filter(|event| is_action(event));
+    let mut review = Review {
+        scope,
+        trial,
+        passes,
+        arisen: vec![Vec::new(); scope.node_count()],
+        blamed: vec![Vec::new(); scope.node_count()],
+        is_blamed: vec![false; scope.sightings.len()],
+        by_signature: vec![Vec::new(); scope.history.signatures.len()],
+        nodes_at_once: actions().counts_by(|event| event.at),
+    };
+    for (index, sighting) in scope.sightings.iter().enumerate() {
+        sighting.origin.iter().for_each(|node| review.arisen[node].push(index));
+        review.by_signature[sighting.signature].push(index);
+    }
+    for case in trial.cases.iter().filter(|case| case.verdict != Verdict::Region) {
+        case.nodes.iter().for_each(|node| review.blamed[node].extend(case.all_sightings()));
+        case.all_sightings().for_each(|sighting| review.is_blamed[sighting] = true);
+    }
+    let by_node = actions().into_group_map_by(|event| event.node);
+    let outcomes =
+        by_node.values().flat_map(|actions| (0..actions.len()).filter_map(|at| review.outcome(actions, at)));
+    outcomes.sorted_by_key(|outcome| Reverse((outcome.event.at, outcome.event.id))).collect()
+}
+
+struct Review<'a> {
+    scope: &'a Scope<'a>,
+    trial: &'a Trial,
+    passes: &'a Passes,
+    /// By node: the sightings that arose on it, and those that it is accused of.
+    arisen: Vec<Vec<usize>>,
+    blamed: Vec<Vec<usize>>,
+    is_blamed: Vec<bool>,
+    by_signature: Vec<Vec<usize>>,
+    nodes_at_once: HashMap<Time, usize>,
+}
+
+impl Review<'_> {
+    /// Of one among a node's actions, unless it only follows up the one before.
+    fn outcome(&self, actions: &[&Event], index: usize) -> Option<Outcome> {
+        use EventKind::{Cleared, Drained, Repaired, Returned};
+        let (event, later) = (actions[index], &actions[index + 1..]);
+        if event.at <= self.scope.window.start() && !later.is_empty() {
+            return None;
+        }
+        let next =
+            |kinds: &[EventKind]| later.iter().find(|e| kinds.contains(&e.kind)).map_or(Time::MAX, |e| e.at);
+        let drain_before = actions[..index].last().filter(|before| before.kind == Drained);
+        match event.kind {
+            Drained if drain_before.is_some_and(|before| before.signature == event.signature) => None,
+            Drained => self.drain(event, next(&[Returned, Repaired, Cleared])),
+            Returned if drain_before.and_then(|drain| self.target(drain)).is_none() => None,
+            _ => Some(self.comeback(event, next(&[Repaired, Cleared]))),
+        }
+    }
+
+    /// The signature that an action names, or else that of the failure which it seems to answer.
+    fn target(&self, event: &Event) -> Option<usize> {
+        let all = &self.scope.sightings;
+        let is_within = |s: &Sighting, age: Time| (event.at - age..=event.at).contains(&s.at);
+        let is_systemic =
+            |s: &&Sighting| !matches!(s.domain, Domain::Setup | Domain::Limit | Domain::Cancelled);
+        let arisen = || self.arisen[event.node].iter().map(|&index| &all[index]);
+        let blamed = self.blamed[event.node].iter().map(|&index| &all[index]);
+        let telling = arisen().filter(|s| s.is_hardware()).chain(blamed).filter(|s| is_within(s, TELLING));
+        // Draining many nodes at once is maintenance.
+        let is_aimed = event.kind == EventKind::Drained && self.nodes_at_once[&event.at] <= LARGEST_GROUP;
+        let fresh = || arisen().filter(is_systemic).rfind(|s| is_within(s, FRESH));
+        // Staff may know what no log says: that this node was in a job whose allocation we lack.
+        let unplaced = || {
+            let around = all.partition_point(|s| s.at < event.at - FRESH)
+                ..all.partition_point(|s| s.at < event.at + DAY);
+            let unplaced = all[around].iter().filter(is_systemic).filter(|s| s.touches().is_empty());
+            unplaced.min_by_key(|s| (s.at > event.at, (s.at - event.at).abs()))
+        };
+        let answered =
+            || telling.max_by_key(|s| s.at).or_else(|| is_aimed.then(|| fresh().or_else(unplaced))?);
+        event.signature.or_else(|| Some(answered()?.signature))
+    }
+
+    fn drain(&self, event: &Event, until: Time) -> Option<Outcome> {
+        let (history, node, signature) = (self.scope.history, event.node, self.target(event)?);
+        let alike =
+            || self.by_signature[signature].iter().map(|&index| (index, &self.scope.sightings[index]));
+        // A drain entered as a bare date comes before that day's failures.
+        let out_from = if alike().any(|(_, s)| s.at <= event.at) { event.at } else { event.at + DAY };
+        let before = || alike().map(|(_, s)| s).take_while(|s| s.at <= out_from);
+        let mut victims =
+            before().filter(|s| s.touches().contains(node)).filter_map(Sighting::run).collect_vec();
+        if victims.is_empty() {
+            victims = before().filter(|s| s.at > event.at - TELLING).filter_map(Sighting::run).collect();
+        }
+        let users: HashSet<_> = victims.iter().filter_map(|run| run.user).collect();
+        let codes: HashSet<_> = victims.iter().filter_map(|run| run.code).collect();
+        let is_test = |run: &Run| {
+            let is_victim = run.user.is_some_and(|user| users.contains(&user))
+                || run.code.is_some_and(|code| codes.contains(&code))
+                || users.is_empty() && codes.is_empty() && !victims.is_empty();
+            is_victim && run.began() > out_from && run.ended <= until && !run.nodes.contains(node)
+        };
+        // With this node out, a hardware fault can only be another's.
+        let is_anothers = |index: usize, s: &Sighting| s.domain == Domain::Node || self.is_blamed[index];
+        let again = alike().filter(|&(index, s)| !is_anothers(index, s) && !self.trial.excused[index]);
+        let again = again.filter_map(|(_, s)| s.run()).filter(|run| is_test(run)).collect_vec();
+        let runs = &self.scope.runs;
+        let while_out = &runs[runs.partition_point(|run| run.ended <= out_from)..];
+        let while_out = while_out.iter().take_while(|run| run.ended <= until);
+        let clean_jobs = while_out.filter(|run| run.passed() && is_test(run)).count();
+
+        let (name, title, date) =
+            (&history.nodes[node].name, &history.signatures[signature], history.date(event.at));
+        let (effect, summary) = match (again.len(), clean_jobs) {
+            (0, 0) => (
+                Effect::Untested,
+                format!(
+                    "{name} was drained on {date}; nothing since tells whether that stopped it ({title})."
+                ),
+            ),
+            (0, _) => {
+                let passed = count(clean_jobs, "job");
+                (
+                    Effect::Holding,
+                    format!(
+                        "With {name} out from {date}, {passed} of the same users or codes passed ({title})."
+                    ),
+                )
+            }
+            _ => {
+                let dates = self.dates(again.iter().map(|run| run.ended));
+                let summary = format!(
+                    "Draining {name} on {date} did not stop it: the same user or code met it again ({title}) \
+                     on {dates}, while the node was out."
+                );
+                (Effect::DidNotStop, summary)
+            }
+        };
+        let runs = again.iter().map(|run| run.id).collect();
+        let last_failed = again.last().map(|run| run.ended);
+        Some(Outcome {
+            event: event.clone(),
+            signature: Some(signature),
+            effect,
+            summary,
+            runs,
+            last_failed,
+            clean_jobs,
+        })
+    }
+
+    /// A node that is back relapses with a hardware error, an accusation, or the signature that staff named.
+    fn comeback(&self, event: &Event, until: Time) -> Outcome {
+        let (history, node, all) = (self.scope.history, event.node, &self.scope.sightings);
+        let own = self.arisen[node].iter().copied().filter(|&index| {
+            !self.trial.excused[index]
+                && (all[index].is_hardware() || Some(all[index].signature) == event.signature)
+        });
+        let again = own.chain(self.blamed[node].iter().copied()).sorted().dedup();
+        let again = again.map(|index| &all[index]).filter(|s| s.at > event.at && s.at <= until).collect_vec();
+        let clean_jobs = self.passes.between(node, event.at, again.first().map_or(until, |first| first.at));
+        let action = format!("{} was {} on {}", history.nodes[node].name, event.kind, history.date(event.at));
+        let clean = count(clean_jobs, "clean job");
+        let (effect, summary) = match again.first() {
+            Some(first) => {
+                let (title, dates) =
+                    (&history.signatures[first.signature], self.dates(again.iter().map(|s| s.at)));
+                (
+                    Effect::Relapsed,
+                    format!("{action} and relapsed after {clean}: it failed again ({title}) on {dates}."),
+                )
+            }
+            None if clean_jobs == 0 => {
+                (Effect::Untested, format!("{action}; no job is known to have passed on it since."))
+            }
+            None => (Effect::Holding, format!("{action} and has run {clean} since.")),
+        };
+        let runs = again.iter().filter_map(|s| s.run()).map(|run| run.id).collect();
+        let last_failed = again.last().map(|sighting| sighting.at);
+        Outcome {
+            event: event.clone(),
+            signature: self.target(event),
+            effect,
+            summary,
+            runs,
+            last_failed,
+            clean_jobs,
+        }
+    }
+
+    fn dates(&self, times: impl Iterator<Item = Time>) -> String {
+        let mut dates = times.map(|at| self.scope.history.date(at)).dedup().collect_vec();
+        if dates.len() > DATES_SHOWN {
+            let more = dates.drain(DATES_SHOWN..).count();
+            dates.push(count(more, "later day"));
+        }
+        list(&dates)
+    }
+}

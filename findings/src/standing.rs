@@ -1,0 +1,207 @@
+//! Where each node stands, and why it is not accused.
+
+use itertools::Itertools;
+use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_ingest::job::EventKind;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::evidence::Channel;
+use crate::history::Time;
+use crate::passes::Passes;
+use crate::scope::{Scope, Source};
+use crate::verdicts::{LARGEST_GROUP, Trial, Verdict};
+use crate::wording::{count, list};
+use crate::words::average;
+
+/// How much the evidence says against a node, from least to most.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, ToSchema, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Concern {
+    /// No failure arose on it.
+    Clear,
+    /// Failures arose on it, and something else explains them.
+    Explained,
+    /// It lies in a region.
+    Region,
+    /// It has had a hardware error.
+    Check,
+    Suspect,
+    Offender,
+}
+
+#[derive(Debug, Clone)]
+pub struct Standing {
+    pub concern: Concern,
+    /// The index of the finding that names it.
+    pub finding: Option<usize>,
+    /// Why it is no offender or suspect, if it is neither.
+    pub why_not: Option<String>,
+    /// All of these count from the window's start or from its last repair or clearing.
+    pub jobs: usize,
+    pub failed_jobs: usize,
+    pub failures_here: usize,
+    pub hardware_errors: usize,
+    /// How many failures arise on other nodes for as much work.
+    pub peers_average: f64,
+    pub out_since: Option<Time>,
+    pub reset: Option<(EventKind, Time)>,
+    pub clean_jobs_since_reset: Option<usize>,
+}
+
+/// A node with a hardware error that is not accused.
+#[derive(Debug, Clone)]
+pub struct ToCheck {
+    pub node: usize,
+    pub errors: usize,
+    /// Of the latest error.
+    pub at: Time,
+    pub signature: usize,
+    pub run: Option<i64>,
+    pub fault: Option<i64>,
+    pub clean_jobs_since: usize,
+    pub reason: String,
+}
+
+/// What became of the failures that touched one node.
+#[derive(Default, Clone)]
+struct Tally {
+    failed_jobs: usize,
+    here: usize,
+    excused: usize,
+    repeats: usize,
+    of_the_job: usize,
+    as_head: usize,
+}
+
+fn tallies(scope: &Scope, trial: &Trial) -> Vec<Tally> {
+    let mut is_repeat = vec![false; scope.sightings.len()];
+    trial.marks.all.iter().flat_map(|mark| &mark.repeats).for_each(|&repeat| is_repeat[repeat] = true);
+    let mut tallies = vec![Tally::default(); scope.node_count()];
+    for (index, sighting) in scope.sightings.iter().enumerate() {
+        let Some(run) = sighting.run().filter(|_| sighting.domain != Domain::Cancelled) else { continue };
+        let is_current = |node: &usize| scope.is_current(*node, sighting.at);
+        run.nodes.iter().filter(is_current).for_each(|node| tallies[node].failed_jobs += 1);
+        for node in
+            sighting.origin.iter().filter(is_current).filter(|_| sighting.named || sighting.is_hardware())
+        {
+            let tally = &mut tallies[node];
+            tally.here += 1;
+            match sighting.domain {
+                _ if trial.excused[index] => tally.excused += 1,
+                Domain::Setup | Domain::Limit => tally.of_the_job += 1,
+                _ if is_repeat[index] => tally.repeats += 1,
+                Domain::Node => {}
+                _ => tally.as_head += usize::from(run.nodes.len() > 1 && run.head == Some(node)),
+            }
+        }
+    }
+    tallies
+}
+
+/// Every node's standing, and the nodes to check, newest first.
+pub fn all(scope: &Scope, trial: &Trial, passes: &Passes) -> (Vec<Standing>, Vec<ToCheck>) {
+    let mut findings = vec![None; scope.node_count()];
+    for (index, case) in trial.cases.iter().enumerate().rev() {
+        case.nodes.iter().for_each(|node| findings[node] = Some(index));
+    }
+    let tallies = tallies(scope, trial);
+    let watched = |node| trial.workload.watched_hours(node);
+    let unnamed = scope.fleet_size as f64 / scope.node_count().max(1) as f64;
+    let all_hours = (0..scope.node_count()).map(watched).sum::<f64>() * unnamed;
+    let all_failures: usize = tallies.iter().map(|tally| tally.here).sum();
+    let mut to_check = Vec::new();
+    let standings = tallies.iter().zip(findings).enumerate().map(|(node, (tally, finding))| {
+        let errors = trial.marks.touching(node).filter(|(_, mark)| mark.channel == Channel::Loud);
+        let errors = errors.map(|(_, mark)| &scope.sightings[mark.sighting]);
+        let errors = errors.filter(|error| error.origin.len() <= LARGEST_GROUP).collect_vec();
+        let concern = match finding.map(|finding| trial.cases[finding].verdict) {
+            Some(Verdict::Offender) => Concern::Offender,
+            Some(Verdict::Suspect) => Concern::Suspect,
+            _ if !errors.is_empty() => Concern::Check,
+            Some(Verdict::Region) => Concern::Region,
+            None if tally.here > 0 => Concern::Explained,
+            None => Concern::Clear,
+        };
+        let service = scope.service[node];
+        let mut standing = Standing {
+            concern,
+            finding,
+            why_not: None,
+            jobs: trial.workload.work[node].jobs as usize,
+            failed_jobs: tally.failed_jobs,
+            failures_here: tally.here,
+            hardware_errors: errors.len(),
+            peers_average: (all_failures - tally.here) as f64 * watched(node)
+                / (all_hours - watched(node)).max(1.0),
+            out_since: service.out_since,
+            reset: service.reset,
+            clean_jobs_since_reset: service.reset.map(|(_, at)| passes.since(node, at)),
+        };
+        standing.why_not = why_not(scope, &standing, tally);
+        if let Some(latest) = errors.last().filter(|_| concern == Concern::Check) {
+            let which =
+                if errors.len() == 1 { "First hardware error" } else { "Latest of several hardware errors" };
+            let after = service.reset.map_or(String::new(), |(kind, _)| format!(" since it was {kind}"));
+            let title = &scope.history.signatures[latest.signature];
+            to_check.push(ToCheck {
+                node,
+                errors: errors.len(),
+                at: latest.at,
+                signature: latest.signature,
+                run: latest.run().map(|run| run.id),
+                fault: if let Source::Fault(event) = latest.source { Some(event.id) } else { None },
+                clean_jobs_since: passes.since(node, latest.at),
+                reason: format!("{which}{after} ({title}) on {}.", scope.history.date(latest.at)),
+            });
+        }
+        standing
+    });
+    let standings = standings.collect();
+    to_check.sort_by_key(|check| std::cmp::Reverse(check.at));
+    (standings, to_check)
+}
+
+fn why_not(scope: &Scope, standing: &Standing, tally: &Tally) -> Option<String> {
+    let work =
+        if scope.sees_all_work { format!(" in {}", count(standing.jobs, "job")) } else { String::new() };
+    let afresh = standing.reset.map_or(String::new(), |(kind, at)| {
+        format!("It was {kind} on {}, so its evidence starts there. ", scope.history.date(at))
+    });
+    let why = match standing.concern {
+        Concern::Offender | Concern::Suspect => return None,
+        Concern::Check => {
+            let once =
+                if tally.repeats > 0 { " Errors within an hour of each other count once." } else { "" };
+            let errors = count(standing.hardware_errors, "hardware error");
+            format!("{errors}{work} can happen to a sound node, so it is only on the list to check.{once}")
+        }
+        Concern::Region => "It lies in a region with trouble, but nothing singles it out.".into(),
+        Concern::Clear if tally.failed_jobs == 0 => format!("No failure arose here{work}."),
+        Concern::Clear => format!(
+            "No failure arose here{work}. It took part in {}, which its workload or other nodes explain.",
+            count(tally.failed_jobs, "failed job")
+        ),
+        Concern::Explained => {
+            let parts = [
+                (tally.of_the_job, "came from a job's own setup or limits"),
+                (tally.repeats, "repeated an earlier one in a retry loop or array"),
+                (tally.excused, "fell in an incident"),
+                (tally.as_head, "named it as the job's first node, which prints most errors"),
+            ];
+            let parts = parts.iter().filter(|part| part.0 > 0).map(|(number, why)| format!("{number} {why}"));
+            let parts = parts.collect_vec();
+            let detail =
+                if parts.is_empty() { String::new() } else { format!(" Of these, {}.", list(&parts)) };
+            format!(
+                "{} arose here{work}, too few or too easily explained to blame the node; its peers average {}.{detail}",
+                count(tally.here, "failure"),
+                average(standing.peers_average)
+            )
+        }
+    };
+    Some(afresh + &why)
+}

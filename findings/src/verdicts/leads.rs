@@ -1,0 +1,114 @@
+//! Turns the odds against a lead's rivals into a verdict on the fewest of them.
+
+use itertools::Itertools;
+
+use super::{Case, LARGEST_GROUP, Pattern, Verdict};
+use crate::NodeSet;
+use crate::evidence::{Channel, Lead, Mark, Marks};
+use crate::scope::Scope;
+
+/// The odds that a case needs, with one bad node expected in the fleet.
+const SUSPECT_ODDS: f64 = 3.0;
+const OFFENDER_ODDS: f64 = 20.0;
+/// Two hardware errors, hangs alone or one user's crashes need these odds, and make no offender.
+const THIN_ODDS: f64 = 10.0;
+/// Offenders that are beyond doubt show that bad nodes are less rare here, up to this many times.
+const MOST_EXPECTED: f64 = 8.0;
+/// A group holds this share of the suspicion if it can, and never less than the second.
+const COVERAGE: f64 = 0.95;
+const LEAST_COVERAGE: f64 = 0.75;
+/// The model is surer of which rival is bad than it has a right to be, so their odds are flattened.
+const DOUBT: f64 = 0.6;
+/// A mark is cited when at least this share of it falls on the node.
+const CITED: f64 = 0.5;
+
+/// The least Bayes factor that could make a case.
+pub fn threshold(scope: &Scope) -> f64 {
+    SUSPECT_ODDS * fleet_size(scope) / MOST_EXPECTED
+}
+
+/// Even in a small cluster most nodes are sound.
+fn fleet_size(scope: &Scope) -> f64 {
+    scope.fleet_size.max(50) as f64
+}
+
+pub fn judge(scope: &Scope, marks: &Marks, leads: &[Lead]) -> Vec<Case> {
+    let fleet = fleet_size(scope);
+    let certain = leads.iter().filter(|lead| lead.factor() >= OFFENDER_ODDS * fleet).count();
+    let expected = (certain as f64).clamp(1.0, MOST_EXPECTED).min(fleet / 50.0);
+    leads.iter().filter_map(|lead| case(scope, marks, lead, lead.factor() / fleet, expected)).collect()
+}
+
+fn case(scope: &Scope, marks: &Marks, lead: &Lead, odds: f64, expected: f64) -> Option<Case> {
+    let rivals = lead.rivals.iter().map(|&(life, factor)| (life, factor.powf(DOUBT))).collect_vec();
+    let (group, coverage) = group(&rivals);
+    let (current, repaired): (Vec<_>, Vec<_>) = group.iter().partition(|rival| rival.0 < scope.node_count());
+    let mass = |rivals: &[&(usize, f64)]| rivals.iter().map(|rival| rival.1).sum::<f64>();
+    // The repair of any one node of a group may have ended the matter.
+    if odds * expected < SUSPECT_ODDS || mass(&repaired) * LARGEST_GROUP as f64 >= mass(&current) {
+        return None;
+    }
+    let cited =
+        lead.blame.iter().filter(|blame| blame.1 >= CITED).map(|blame| &marks.all[blame.0]).collect_vec();
+    let by_channel = cited.iter().counts_by(|mark| mark.channel);
+    let channel =
+        by_channel.into_iter().max_by_key(|&(channel, count)| (count, std::cmp::Reverse(channel)))?.0;
+    let (main, others): (Vec<_>, Vec<_>) = cited.into_iter().partition(|mark| mark.channel == channel);
+    let firsts = || main.iter().map(|mark| &scope.sightings[mark.sighting]);
+    let only_user =
+        firsts().map(|sighting| sighting.user()).all_equal_value().ok().filter(|_| channel != Channel::Loud);
+    if only_user.is_some_and(|user| mostly_runs_on(scope, user, scope.lives[group[0].0].node)) {
+        return None;
+    }
+    let is_thin = main.len() < 3 || only_user.is_some() || firsts().all(|sighting| sighting.may_be_hang());
+    let fewest = if channel == Channel::Loud { 2 } else { 3 };
+    if main.len() < fewest || is_thin && odds * expected < THIN_ODDS {
+        return None;
+    }
+    let is_sure = odds >= OFFENDER_ODDS && coverage >= COVERAGE && !is_thin;
+
+    let nodes: NodeSet = current.iter().map(|rival| rival.0).collect();
+    let touches_it = |&sighting: &usize| {
+        let sighting = &scope.sightings[sighting];
+        nodes.iter().any(|node| sighting.touches().contains(node) && scope.is_current(node, sighting.at))
+    };
+    let sightings =
+        |marks: &[&Mark]| marks.iter().flat_map(|mark| mark.sightings()).filter(touches_it).collect();
+    let in_order = current.iter().sorted_by_key(|rival| rival.0).scan(0.0, |sum, rival| {
+        *sum += rival.1;
+        Some(*sum - rival.1 / 2.0)
+    });
+    let half = mass(&current) / 2.0;
+    let first_half = in_order.take_while(|&sum| sum < half).count().min(nodes.len() - 1).max(1);
+    let pattern = match channel {
+        Channel::Loud => Pattern::Loud,
+        Channel::Disguised => Pattern::Disguised,
+        Channel::Silent => Pattern::Silent,
+    };
+    let verdict = if is_sure { Verdict::Offender } else { Verdict::Suspect };
+    let case = Case::new(nodes.clone(), verdict, pattern, odds, sightings(&main));
+    let case = Case { count: main.len(), further: sightings(&others), first_half, ..case };
+    (!case.sightings.is_empty()).then_some(case)
+}
+
+/// Then nothing tells the node's fault from the user's.
+fn mostly_runs_on(scope: &Scope, user: Option<usize>, node: usize) -> bool {
+    let own = || scope.runs.iter().filter(|run| run.user == user);
+    own().filter(|run| run.nodes.contains(node)).count() * 2 > own().count()
+}
+
+/// The fewest rivals that hold most of the suspicion, and the share that they hold. Nodes that the
+/// evidence cannot tell apart stay together.
+fn group(rivals: &[(usize, f64)]) -> (&[(usize, f64)], f64) {
+    let ties = rivals.chunk_by(|a, b| b.1 >= a.1 * 0.99);
+    let total: f64 = rivals.iter().map(|rival| rival.1).sum();
+    let cuts = ties.scan((0, 0.0), |(size, coverage), tie| {
+        *size += tie.len();
+        *coverage += tie.iter().map(|rival| rival.1).sum::<f64>() / total;
+        Some((*size, *coverage))
+    });
+    let cuts = cuts.take_while_inclusive(|cut| cut.1 < COVERAGE).collect_vec();
+    let small = cuts.iter().rfind(|cut| cut.0 <= LARGEST_GROUP).filter(|cut| cut.1 >= LEAST_COVERAGE);
+    let &(size, coverage) = small.or(cuts.last()).expect("a lead is its own rival");
+    (&rivals[..size], coverage)
+}

@@ -1,0 +1,250 @@
+//! The accounts that sign in to the dashboard.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
+use utoipa::ToSchema;
+
+use super::password::Hashed;
+use super::tokens::Token;
+use super::{Role, audit, password, tokens};
+use crate::base::error::{Error, Result};
+
+const MAX_NAME_LENGTH: usize = 128;
+
+/// An account's name: in lower case, and safe in a URL's path.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
+#[serde(try_from = "String")]
+#[sqlx(transparent)]
+pub struct UserName(String);
+
+impl UserName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for UserName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let name = text.trim().to_lowercase();
+        let valid = name.chars().count() <= MAX_NAME_LENGTH
+            && name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|c| c.is_alphanumeric() || "-_.@+'".contains(c));
+        valid.then_some(Self(name)).ok_or_else(|| {
+            Error::BadInput(format!(
+                "a user name has up to {MAX_NAME_LENGTH} letters, digits and - _ . @ + ', \
+                 and starts with a letter or digit"
+            ))
+        })
+    }
+}
+
+impl TryFrom<String> for UserName {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for UserName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema, FromRow)]
+#[schema(as = Account)]
+pub struct User {
+    #[serde(skip)]
+    pub id: i64,
+    pub name: UserName,
+    pub role: Role,
+    /// It cannot sign in by any means.
+    pub disabled: bool,
+    pub has_password: bool,
+    /// In how many browsers it is signed in.
+    pub session_count: i64,
+    pub created_at: DateTime<Utc>,
+}
+
+/// What to change; what is left out stays.
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = AccountChange)]
+pub struct Change {
+    pub role: Option<Role>,
+    pub disabled: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ChangedAccount)]
+pub struct Changed {
+    #[serde(flatten)]
+    pub user: User,
+    /// The tokens that it had made, and that this change has revoked.
+    pub revoked_tokens: Vec<Token>,
+}
+
+pub async fn all(db: &PgPool) -> Result<Vec<User>> {
+    select(db, None).await
+}
+
+pub async fn find(db: impl PgExecutor<'_>, name: &UserName) -> Result<Option<User>> {
+    Ok(select(db, Some(name)).await?.pop())
+}
+
+pub async fn get(db: impl PgExecutor<'_>, name: &UserName) -> Result<User> {
+    find(db, name).await?.ok_or_else(|| Error::NotFound(format!("there is no user named {name}")))
+}
+
+async fn select(db: impl PgExecutor<'_>, name: Option<&UserName>) -> Result<Vec<User>> {
+    let query = "select id, name, role, disabled, password_hash is not null as has_password, created_at,
+                        (select count(*) from sessions where user_id = users.id and expires_at > now())
+                            as session_count
+                 from users where $1::text is null or name = $1 order by name";
+    Ok(sqlx::query_as(query).bind(name).fetch_all(db).await?)
+}
+
+pub async fn create(
+    db: &PgPool,
+    name: &UserName,
+    role: Role,
+    password: Option<Hashed>,
+    actor: &str,
+) -> Result<User> {
+    check_role(role)?;
+    let mut tx = db.begin().await?;
+    let query = "insert into users (name, role, password_hash) values ($1, $2, $3) on conflict do nothing";
+    let insert = sqlx::query(query).bind(name).bind(role).bind(password.map(|hashed| hashed.0));
+    if insert.execute(&mut *tx).await?.rows_affected() == 0 {
+        return Err(Error::Conflict(format!("there is already a user named {name}")));
+    }
+    audit::record(&mut *tx, actor, &format!("added the user {name} as {role}")).await?;
+    let user = get(&mut *tx, name).await?;
+    tx.commit().await?;
+    Ok(user)
+}
+
+/// A new role holds from the account's next request.
+pub async fn update(db: &PgPool, name: &UserName, change: &Change, actor: &str) -> Result<Changed> {
+    change.role.map(check_role).transpose()?;
+    let mut tx = db.begin().await?;
+    let user = get(&mut *tx, name).await?;
+    if let Some(role) = change.role.filter(|role| *role != user.role) {
+        refuse_own(name, actor)?;
+        let query = "update users set role = $2 where id = $1";
+        sqlx::query(query).bind(user.id).bind(role).execute(&mut *tx).await?;
+        audit::record(&mut *tx, actor, &format!("changed {name} from {} to {role}", user.role)).await?;
+    }
+    if let Some(disabled) = change.disabled.filter(|disabled| *disabled != user.disabled) {
+        refuse_own(name, actor)?;
+        let query = "update users set disabled = $2 where id = $1";
+        sqlx::query(query).bind(user.id).bind(disabled).execute(&mut *tx).await?;
+        shut_out(&mut *tx, user.id, None).await?;
+        let verb = if disabled { "disabled" } else { "enabled" };
+        audit::record(&mut *tx, actor, &format!("{verb} the user {name}")).await?;
+    }
+    let user = get(&mut *tx, name).await?;
+    let role = if user.disabled { None } else { Some(user.role) };
+    let revoked_tokens = withdraw(&mut tx, name, role, actor).await?;
+    tx.commit().await?;
+    Ok(Changed { user, revoked_tokens })
+}
+
+/// Gives the tokens that this revokes.
+pub async fn delete(db: &PgPool, name: &UserName, actor: &str) -> Result<Vec<Token>> {
+    refuse_own(name, actor)?;
+    let mut tx = db.begin().await?;
+    let user = get(&mut *tx, name).await?;
+    sqlx::query("delete from users where id = $1").bind(user.id).execute(&mut *tx).await?;
+    audit::record(&mut *tx, actor, &format!("removed the user {name}")).await?;
+    let revoked = withdraw(&mut tx, name, None, actor).await?;
+    tx.commit().await?;
+    Ok(revoked)
+}
+
+/// Whoever made a token or a link has seen its secret, so none may allow more than the role that is
+/// left to them. Gives the tokens that this revokes.
+async fn withdraw(
+    tx: &mut PgConnection,
+    name: &UserName,
+    role: Option<Role>,
+    actor: &str,
+) -> Result<Vec<Token>> {
+    if role != Some(Role::Admin) {
+        sqlx::query("delete from sign_in_links where maker = $1").bind(name).execute(&mut *tx).await?;
+    }
+    tokens::revoke_beyond(tx, name, role, actor).await
+}
+
+/// Keeps the maker of a token or a link an admin until the transaction ends, so that `withdraw` misses none.
+pub(super) async fn hold_maker(tx: &mut PgConnection, maker: Option<&UserName>) -> Result<()> {
+    let Some(maker) = maker else { return Ok(()) };
+    let query = "select from users where name = $1 and role = 'admin' and not disabled for share";
+    let admin = sqlx::query(query).bind(maker).fetch_optional(tx).await?;
+    admin.map(drop).ok_or_else(|| Error::Forbidden(format!("{maker} is not an admin")))
+}
+
+/// Whoever knew the old password is signed out, but for the session that sets the new one.
+pub async fn set_password(
+    db: &PgPool,
+    name: &UserName,
+    password: Hashed,
+    kept_session: Option<i64>,
+    actor: &str,
+) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let user = get(&mut *tx, name).await?;
+    let query = "with spent as (update sessions set may_reset_until = null where id = $3)
+                 update users set password_hash = $2 where id = $1";
+    sqlx::query(query).bind(user.id).bind(password.0).bind(kept_session).execute(&mut *tx).await?;
+    shut_out(&mut *tx, user.id, kept_session).await?;
+    audit::record(&mut *tx, actor, &format!("set the password of {name}")).await?;
+    Ok(tx.commit().await?)
+}
+
+/// Ends an account's sessions and voids its links.
+pub async fn sign_out(db: &PgPool, name: &UserName, kept_session: Option<i64>, actor: &str) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let user = get(&mut *tx, name).await?;
+    shut_out(&mut *tx, user.id, kept_session).await?;
+    audit::record(&mut *tx, actor, &format!("ended the sessions of {name}")).await?;
+    Ok(tx.commit().await?)
+}
+
+/// The account's id, if it may sign in and this is its password.
+pub async fn check_password(db: &PgPool, name: &UserName, password: String) -> Result<Option<i64>> {
+    let query = "select id, password_hash from users where name = $1 and not disabled";
+    let row: Option<(i64, Option<String>)> = sqlx::query_as(query).bind(name).fetch_optional(db).await?;
+    let (id, stored) = row.unzip();
+    let is_right = password::matches(password, stored.flatten()).await?;
+    Ok(id.filter(|_| is_right))
+}
+
+async fn shut_out(db: impl PgExecutor<'_>, user_id: i64, kept_session: Option<i64>) -> Result<()> {
+    let query = "with voided as (delete from sign_in_links where user_id = $1)
+                 delete from sessions where user_id = $1 and id is distinct from $2";
+    sqlx::query(query).bind(user_id).bind(kept_session).execute(db).await?;
+    Ok(())
+}
+
+pub fn check_role(role: Role) -> Result<()> {
+    if Role::OF_ACCOUNTS.contains(&role) {
+        return Ok(());
+    }
+    Err(Error::BadInput(format!("the role {role} is for tokens; a user is viewer, staff or admin")))
+}
+
+/// Keeps the last admin from locking everyone out by a slip.
+fn refuse_own(name: &UserName, actor: &str) -> Result<()> {
+    if name.as_str() != actor {
+        return Ok(());
+    }
+    Err(Error::Conflict("only another admin can demote, disable or remove your own account".into()))
+}

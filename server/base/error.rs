@@ -1,0 +1,151 @@
+//! The one error of the server. `web::errors` renders it.
+
+use serde::Serialize;
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
+use utoipa::ToSchema;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    BadInput(String),
+    /// Some records were refused; the others are stored.
+    #[error("{0}")]
+    BadLines(Receipt),
+    #[error("sign in, or send a valid token as `Authorization: Bearer TOKEN`")]
+    Unauthenticated,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Gone(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
+    TooSlow(String),
+    #[error("{0}")]
+    UnsupportedEncoding(String),
+    #[error("{0}")]
+    Busy(String),
+    #[error("storage is away, overloaded or out of space; try again shortly")]
+    Unavailable(#[source] anyhow::Error),
+    #[error("the server failed; its log has the cause")]
+    Internal(#[source] anyhow::Error),
+}
+
+impl Error {
+    pub fn bad_input(cause: impl std::fmt::Display) -> Self {
+        Self::BadInput(cause.to_string())
+    }
+}
+
+impl From<LineError> for Error {
+    /// For a body that holds only that line.
+    fn from(error: LineError) -> Self {
+        Self::BadLines(Receipt { stored: 0, error_count: 1, errors: vec![error] })
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
+        match &error {
+            Io(_) | PoolClosed | PoolTimedOut | Protocol(_) | Tls(_) => Self::Unavailable(error.into()),
+            Database(refusal) if ends_session(&**refusal) => Self::Unavailable(error.into()),
+            Database(refusal) => match refusal.code().as_deref().unwrap_or_default() {
+                "22021" | "22P05" => Self::BadInput("text must not hold a NUL character".into()),
+                "22008" => Self::BadInput("a time is out of range".into()),
+                // Raised by the trigger `hold_clusters`.
+                "55006" => Self::Busy(refusal.message().into()),
+                // Connection, rollback, resources, shutdown, I/O, and a standby that is read-only.
+                code if ["08", "40", "53", "57", "58", "25006"]
+                    .iter()
+                    .any(|class| code.starts_with(class)) =>
+                {
+                    Self::Unavailable(error.into())
+                }
+                _ => Self::Internal(error.into()),
+            },
+            _ => Self::Internal(error.into()),
+        }
+    }
+}
+
+fn ends_session(refusal: &dyn sqlx::error::DatabaseError) -> bool {
+    let severity = refusal.try_downcast_ref().map(PgDatabaseError::severity);
+    matches!(severity, Some(PgSeverity::Fatal | PgSeverity::Panic))
+}
+
+impl From<std::io::Error> for Error {
+    /// Unwraps the refusal of a body's reader. Anything else is our own disk failing.
+    fn from(error: std::io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::Unavailable(error.into()))
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Internal(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.into())
+    }
+}
+
+impl From<askama::Error> for Error {
+    fn from(error: askama::Error) -> Self {
+        Self::Internal(error.into())
+    }
+}
+
+/// What became of a body of records.
+#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+pub struct Receipt {
+    /// How many records are stored, repeats included.
+    pub stored: u64,
+    /// How many were refused.
+    pub error_count: u64,
+    /// The first 1,000 of those.
+    pub errors: Vec<LineError>,
+}
+
+/// Why one record was refused.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct LineError {
+    pub line: u64,
+    pub field: Option<String>,
+    pub reason: String,
+}
+
+impl Receipt {
+    pub fn refuse(&mut self, error: LineError) {
+        self.error_count += 1;
+        if self.errors.len() < super::paging::MAX_INNER_LIST {
+            self.errors.push(error);
+        }
+    }
+
+    /// An error if any record was refused.
+    pub fn into_result(mut self) -> Result<Self> {
+        self.errors.sort_by_key(|error| error.line);
+        if self.error_count == 0 { Ok(self) } else { Err(Error::BadLines(self)) }
+    }
+}
+
+impl std::fmt::Display for Receipt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} stored, {} refused", self.stored, self.error_count)?;
+        let Some(LineError { line, field, reason }) = self.errors.first() else { return Ok(()) };
+        match field {
+            Some(field) => write!(f, "; line {line}, field {field}: {reason}"),
+            None => write!(f, "; line {line}: {reason}"),
+        }
+    }
+}

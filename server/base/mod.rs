@@ -1,0 +1,11 @@
+//! What every other folder may use.
+
+pub mod address;
+pub mod backup;
+pub mod database;
+pub mod error;
+pub mod limits;
+pub mod paging;
+pub mod params;
+pub mod text;
+pub mod time;

@@ -1,0 +1,27 @@
+//! Query parameters, as forms send them and people type them.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use strum::VariantNames;
+
+use super::error::{Error, Result};
+
+/// A form sends a blank for a field that was left alone.
+pub fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().map(str::trim).filter(|value| !value.is_empty())
+}
+
+pub fn parsed<T: FromStr<Err: Display>>(name: &str, value: &Option<String>) -> Result<Option<T>> {
+    let parse = |text: &str| text.parse().map_err(|error| Error::BadInput(format!("`{name}`: {error}")));
+    given(value).map(parse).transpose()
+}
+
+/// The column that `sort` names, and whether a `-` asks for descending order.
+pub fn sorting<T: FromStr + VariantNames>(sort: &str) -> Result<(T, bool)> {
+    let column = sort.trim_start_matches('-').parse().map_err(|_| {
+        let columns = T::VARIANTS.join(", ");
+        Error::BadInput(format!("`sort` must be one of {columns}, with a `-` in front to descend"))
+    })?;
+    Ok((column, sort.starts_with('-')))
+}

@@ -1,0 +1,63 @@
+//! What `from` and `to` mean, wherever they are asked for.
+
+use std::str::FromStr;
+
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono_tz::{GapInfo, Tz};
+use serde::{Deserialize, Deserializer, de};
+
+/// The first moment of a day. Where clocks skip midnight, it is when they resume; where they repeat it, the first.
+pub fn day_start(day: NaiveDate, zone: Tz) -> DateTime<Utc> {
+    let midnight = day.and_time(NaiveTime::MIN);
+    let start = midnight.and_local_timezone(zone).earliest();
+    start.or_else(|| GapInfo::new(&midnight, &zone)?.end).map_or(midnight.and_utc(), |start| start.to_utc())
+}
+
+/// One end of a stretch of time.
+#[derive(Debug, Clone, Copy)]
+pub enum TimeBound {
+    /// The whole of this day in the cluster's zone.
+    Day(NaiveDate),
+    Moment(DateTime<Utc>),
+}
+
+impl TimeBound {
+    pub fn start(self, zone: Tz) -> DateTime<Utc> {
+        match self {
+            Self::Day(day) => day_start(day, zone),
+            Self::Moment(moment) => moment,
+        }
+    }
+
+    /// A day ends `short_by` before the next one starts, for a reader that includes the end.
+    pub fn end(self, zone: Tz, short_by: TimeDelta) -> DateTime<Utc> {
+        match self {
+            Self::Day(day) => day_start(day + Days::new(1), zone) - short_by,
+            Self::Moment(moment) => moment,
+        }
+    }
+
+    /// For `deserialize_with`. A form sends a blank for a field that was left alone.
+    pub fn unless_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        match String::deserialize(deserializer)?.trim() {
+            "" => Ok(None),
+            text => text.parse().map(Some).map_err(de::Error::custom),
+        }
+    }
+}
+
+impl FromStr for TimeBound {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // A query string turns the plus of an offset that was typed as it is into a blank.
+        let with_plus =
+            || text.rsplit_once(' ').and_then(|(time, offset)| format!("{time}+{offset}").parse().ok());
+        let moment: Option<DateTime<Utc>> = text.parse().ok().or_else(with_plus);
+        match (text.parse::<NaiveDate>(), moment) {
+            (Ok(day), _) if (1..=9999).contains(&day.year()) => Ok(Self::Day(day)),
+            (_, Some(moment)) if (1..=9999).contains(&moment.year()) => Ok(Self::Moment(moment)),
+            _ => Err("give a date or a time with its zone, as in 2026-01-31 or 2026-01-31T14:05:00Z"),
+        }
+    }
+}

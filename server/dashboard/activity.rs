@@ -1,0 +1,128 @@
+//! Failures and lost node-hours over time, and whether uploads are still arriving.
+
+use chrono::{DateTime, Days, NaiveDate, TimeDelta, Utc};
+use itertools::Itertools;
+use rapsheet_ingest::diagnosis::Domain;
+use serde::Serialize;
+use strum::VariantArray;
+use utoipa::ToSchema;
+
+use crate::base::error::{Error, Result};
+use crate::clusters::Cluster;
+use crate::dashboard::Sources;
+use crate::jobs::totals::Loss;
+use crate::jobs::{arrivals, runs, totals};
+
+const MOST_DAYS: u16 = 180;
+const LEAST_PATIENCE: TimeDelta = TimeDelta::hours(2);
+const MOST_PATIENCE: TimeDelta = TimeDelta::days(7);
+
+/// The days up to the cluster's newest job.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Activity {
+    /// In the cluster's zone, oldest first.
+    pub days: Vec<NaiveDate>,
+    pub job_count: i64,
+    /// Each domain that has a failure.
+    pub domains: Vec<DomainLosses>,
+    /// The same number of days before these.
+    pub before: Totals,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub computed_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+#[schema(as = ActivityTotals)]
+pub struct Totals {
+    pub failure_count: i64,
+    pub node_hours_lost: f64,
+    /// Of those, the part lost to nodes, the network and storage.
+    pub node_hours_lost_to_system: f64,
+}
+
+/// A value for each of `days`.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct DomainLosses {
+    pub domain: Domain,
+    pub failures: Vec<i64>,
+    pub node_hours: Vec<f64>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Uploads {
+    /// When a new run last reached this server.
+    pub last_received_at: Option<DateTime<Utc>>,
+    pub newest_job_at: Option<DateTime<Utc>>,
+    /// Nothing has arrived for twice the longest pause between recent jobs: two hours at least, and a
+    /// week at most.
+    pub stalled: bool,
+}
+
+pub async fn uploads(sources: &Sources, cluster: &Cluster) -> Result<Uploads> {
+    let arrivals = arrivals::arrivals(&sources.db, cluster).await?;
+    let usual = arrivals.longest_pause_seconds.map(|pause| TimeDelta::seconds(pause as i64));
+    let patience = usual.map_or(MOST_PATIENCE, |usual| (usual * 2).clamp(LEAST_PATIENCE, MOST_PATIENCE));
+    Ok(Uploads {
+        last_received_at: arrivals.last_received,
+        newest_job_at: runs::newest(&sources.db, &[cluster.id]).await?,
+        stalled: arrivals.last_received.is_some_and(|last| Utc::now() - last > patience),
+    })
+}
+
+pub async fn activity(sources: &Sources, cluster: &Cluster, days: u16) -> Result<Activity> {
+    if !(1..=MOST_DAYS).contains(&days) {
+        return Err(Error::BadInput(format!("`days` must be from 1 to {MOST_DAYS}")));
+    }
+    let (computed_at, zone) = (Utc::now(), cluster.time_zone);
+    let to = runs::newest(&sources.db, &[cluster.id]).await?.unwrap_or(computed_at);
+    let last = to.with_timezone(&zone).date_naive();
+    let first = last - Days::new(u64::from(days) - 1);
+    let losses = totals::losses(&sources.db, cluster, first - Days::new(days.into())..=last).await?;
+    let (losses, earlier): (Vec<_>, Vec<_>) = losses.into_iter().partition(|loss| loss.day >= first);
+    let days = first.iter_days().take(days.into()).collect_vec();
+    Ok(Activity {
+        job_count: totals::run_count(&sources.db, cluster, first..=last).await?,
+        domains: Domain::VARIANTS
+            .iter()
+            .filter_map(|&domain| DomainLosses::new(domain, &days, &losses))
+            .collect(),
+        days,
+        before: Totals::new(&earlier),
+        totals: Totals::new(&losses),
+        computed_at,
+    })
+}
+
+impl Totals {
+    fn new(losses: &[Loss]) -> Self {
+        losses.iter().fold(Self::default(), |mut totals, loss| {
+            totals.failure_count += loss.failures;
+            totals.node_hours_lost += loss.node_hours;
+            if loss.domain.is_system() {
+                totals.node_hours_lost_to_system += loss.node_hours;
+            }
+            totals
+        })
+    }
+}
+
+impl DomainLosses {
+    fn new(domain: Domain, days: &[NaiveDate], losses: &[Loss]) -> Option<Self> {
+        let mut series = Self { domain, failures: vec![0; days.len()], node_hours: vec![0.0; days.len()] };
+        for loss in losses.iter().filter(|loss| *loss.domain == domain) {
+            if let Ok(day) = days.binary_search(&loss.day) {
+                (series.failures[day], series.node_hours[day]) = (loss.failures, loss.node_hours);
+            }
+        }
+        (series.failure_count() > 0).then_some(series)
+    }
+
+    pub fn failure_count(&self) -> i64 {
+        self.failures.iter().sum()
+    }
+
+    pub fn node_hours_lost(&self) -> f64 {
+        self.node_hours.iter().sum()
+    }
+}

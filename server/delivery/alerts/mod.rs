@@ -1,0 +1,182 @@
+//! Finds what deserves an alert. Only fresh evidence counts, so old history raises none. Alerts pass
+//! through other people's servers, so they say only what may be said outside the centre.
+
+pub mod raised;
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use itertools::{Itertools, chain};
+use raised::Comeback;
+use rapsheet_ingest::job::EventKind;
+use rapsheet_ingest::nodes::{Hostlist, NodeName};
+
+use super::destinations::rows::Destination;
+use super::message::{Alert, AlertKind, Message};
+use super::outbox;
+use crate::assessments::{Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
+use crate::base::error::Result;
+use crate::base::text::format::count;
+use crate::clusters::Cluster;
+use crate::dashboard::activity;
+use crate::dashboard::activity::Uploads;
+use crate::delivery::Deliverer;
+use crate::nodes::Directory;
+use crate::report::Links;
+use crate::report::outside::Outside;
+
+const FRESH: TimeDelta = TimeDelta::hours(24);
+
+/// Something that is wrong now, whether or not anyone has been told.
+struct Trouble {
+    kind: AlertKind,
+    /// With `span`, from its first evidence to its latest, this tells whether it is news.
+    subject: String,
+    span: RangeInclusive<DateTime<Utc>>,
+    title: String,
+    reason: String,
+    nodes: Hostlist,
+    url: String,
+}
+
+pub async fn queue(deliverer: &Deliverer, cluster: &Cluster, destinations: &[&Destination]) -> Result<()> {
+    let listeners = destinations.iter().filter(|destination| destination.settings.alerts).collect_vec();
+    if listeners.is_empty() {
+        return Ok(());
+    }
+    for Trouble { kind, subject, span, title, reason, nodes, url } in troubles(deliverer, cluster).await? {
+        let mut tx = deliverer.sources.db.begin().await?;
+        if let Some(id) = raised::raise(&mut tx, cluster, &subject, &span).await? {
+            let (title, cluster) = (format!("{}: {title}", cluster.name), Some(cluster.name.to_string()));
+            let message =
+                Message::Alert(Alert { id, kind, cluster, title, reason, nodes, at: *span.end(), url });
+            for listener in &listeners {
+                outbox::add(&mut *tx, listener.id, &format!("alert {id}"), &message).await?;
+            }
+        }
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+async fn troubles(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Trouble>> {
+    let since = Utc::now() - FRESH;
+    let Some(assessment) = deliverer.sources.assessments.stored(cluster, &Query::default()).await? else {
+        return Ok(Vec::new());
+    };
+    let directory = deliverer.sources.names.directory(&deliverer.sources.db, cluster).await?;
+    let comebacks = raised::comebacks(&deliverer.sources.db, cluster, since).await?;
+    let uploads = activity::uploads(&deliverer.sources, cluster).await?;
+
+    let (links, outside) =
+        (Links::new(deliverer.sources.address.url(), cluster), Outside::new(&deliverer.sources, cluster));
+    let watch = Watch { cluster, assessment: &assessment, directory: &directory, links, outside };
+    // Only a node's last return to service can have relapsed just now.
+    let mut seen = HashSet::new();
+    let returns = assessment.outcomes.iter().filter(|outcome| outcome.event.kind != EventKind::Drained);
+    let returns = returns.filter(|outcome| seen.insert(&outcome.event.node));
+    let troubles = chain!(
+        returns.filter_map(|outcome| watch.relapse(outcome)),
+        assessment.findings.iter().filter_map(|finding| watch.offender(finding)),
+        assessment.incidents.iter().map(|incident| watch.incident(incident)),
+        comebacks.into_iter().map(|comeback| watch.comeback(comeback)),
+    );
+    Ok(troubles.filter(|trouble| *trouble.span.end() >= since).chain(watch.silence(&uploads)).collect())
+}
+
+struct Watch<'a> {
+    cluster: &'a Cluster,
+    assessment: &'a Assessment,
+    directory: &'a Directory,
+    links: Links,
+    outside: Outside,
+}
+
+impl Watch<'_> {
+    fn offender(&self, finding: &Finding) -> Option<Trouble> {
+        let (name, url) = self.links.finding(finding);
+        (finding.verdict == Verdict::Offender).then(|| Trouble {
+            kind: AlertKind::Offender,
+            subject: self.subject_of(&finding.nodes),
+            span: finding.first_seen..=finding.last_seen,
+            title: format!("new offender {name}"),
+            reason: format!("{} {}", self.outside.finding(finding), finding.next_step),
+            nodes: finding.hostlist.clone(),
+            url,
+        })
+    }
+
+    fn relapse(&self, outcome: &Outcome) -> Option<Trouble> {
+        let node = self.directory.by_name(&outcome.event.node)?;
+        let finding = self.assessment.finding_of(&node.name).filter(|it| it.verdict != Verdict::Region);
+        let latest = outcome.last_failed?;
+        (outcome.effect == Effect::Relapsed).then(|| Trouble {
+            kind: AlertKind::Relapse,
+            subject: format!("relapse of {}", self.subject_of([&node.name])),
+            span: outcome.event.at..=latest,
+            title: format!("{} has relapsed", node.name),
+            reason: chain([&self.outside.outcome(outcome)], finding.map(|finding| &finding.next_step))
+                .join(" "),
+            nodes: Hostlist::fold([&node.scheduler_name]),
+            url: self.links.node(&node.name),
+        })
+    }
+
+    fn incident(&self, incident: &Incident) -> Trouble {
+        let signature = incident.signatures.iter().find_map(|signature| signature.id.as_deref());
+        Trouble {
+            kind: AlertKind::Incident,
+            subject: "incident".into(),
+            span: incident.from..=incident.to,
+            title: format!("incident since {}", self.outside.time(incident.from)),
+            reason: format!("{} It counts against no node.", self.outside.incident(incident)),
+            nodes: Hostlist::default(),
+            url: signature
+                .map_or_else(|| self.links.overview(), |id| self.links.safe_signature(&self.outside, id)),
+        }
+    }
+
+    fn comeback(&self, comeback: Comeback) -> Trouble {
+        let Comeback { id, resolved_at, last_seen, failures } = comeback;
+        let title = self.outside.glossary.title(&id);
+        Trouble {
+            kind: AlertKind::SignatureBack,
+            subject: format!("signature {id}"),
+            span: resolved_at..=last_seen,
+            title: "a resolved signature is back".into(),
+            reason: format!(
+                "{} failed with a signature ({title}) that was resolved on {}, the latest on {}.",
+                count(failures, "job"),
+                self.outside.time(resolved_at),
+                self.outside.time(last_seen)
+            ),
+            nodes: Hostlist::default(),
+            url: self.links.safe_signature(&self.outside, &id),
+        }
+    }
+
+    /// The end of an import of old jobs is no silence, and the demo has no uploads.
+    fn silence(&self, uploads: &Uploads) -> Option<Trouble> {
+        let last = uploads.last_received_at?;
+        let was_live = last - uploads.newest_job_at? < FRESH && !self.cluster.demo;
+        (uploads.stalled && was_live).then(|| Trouble {
+            kind: AlertKind::UploadsStopped,
+            subject: "uploads".into(),
+            span: last..=last,
+            title: "uploads have stopped".into(),
+            reason: format!(
+                "No job has arrived since {}, which is far longer than usual. Check the collector.",
+                self.outside.time(last)
+            ),
+            nodes: Hostlist::default(),
+            url: self.links.overview(),
+        })
+    }
+
+    /// By the id of each node's oldest name, which a new alias leaves as it is.
+    fn subject_of<'a>(&self, names: impl IntoIterator<Item = &'a NodeName>) -> String {
+        let nodes = names.into_iter().filter_map(|name| self.directory.by_name(name));
+        format!("nodes {}", nodes.filter_map(|node| node.name_ids.iter().min()).sorted().join(" "))
+    }
+}

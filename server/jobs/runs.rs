@@ -1,0 +1,257 @@
+//! Runs: the facts of each attempt of a job.
+
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use rapsheet_ingest::job::{Facts, JobId, JobState, Step};
+use rapsheet_ingest::nodes::Hostlist;
+use sqlx::types::Json;
+use sqlx::{PgConnection, PgExecutor, PgPool};
+
+use crate::base::error::Result;
+
+/// A row of `runs`. It is bound as the table's own row type, so its fields keep the columns' order.
+#[derive(Debug, Clone, Default, PartialEq, sqlx::FromRow, sqlx::Type)]
+#[sqlx(type_name = "runs")]
+pub struct Run {
+    pub id: i64,
+    pub cluster_id: i32,
+    pub job_id: String,
+    pub job_alias: Option<String>,
+    pub user_name: Option<String>,
+    pub name: Option<String>,
+    pub partition: Option<String>,
+    pub nodes: Option<String>,
+    pub name_ids: Option<Vec<i32>>,
+    pub node_count: Option<i32>,
+    pub task_count: Option<i32>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub ended_at: Option<DateTime<Utc>>,
+    pub state: Option<String>,
+    pub exit_code: Option<i32>,
+    pub steps: Option<Json<Vec<Step>>>,
+    pub failed_node: Option<String>,
+    pub no_log_reason: Option<String>,
+    pub log_modified_at: Option<DateTime<Utc>>,
+    pub from_steps: i16,
+    pub has_log: bool,
+    pub diagnosis_error: Option<String>,
+    pub at: DateTime<Utc>,
+    pub received_at: DateTime<Utc>,
+    pub self_reported: bool,
+    /// The bits of `Typed`.
+    pub typed: i16,
+    pub cancelled_by: Option<String>,
+    pub never_started: bool,
+}
+
+/// What only a paste has said of a run, and any record replaces. The values are stored.
+#[derive(Debug, Clone, Copy)]
+pub enum Typed {
+    Existence = 1,
+    Date = 2,
+    User = 4,
+    Name = 8,
+    Nodes = 16,
+    NodeCount = 32,
+}
+
+impl Typed {
+    pub fn bit_if(self, holds: bool) -> i16 {
+        if holds { self as i16 } else { 0 }
+    }
+
+    pub fn is_in(self, bits: i16) -> bool {
+        bits & self as i16 != 0
+    }
+}
+
+/// A fact that a step's record can fill in. The values are stored.
+#[derive(Debug, Clone, Copy)]
+pub enum Fact {
+    Start = 1,
+    End = 2,
+    Nodes = 4,
+    Tasks = 8,
+    Outcome = 16,
+}
+
+impl Fact {
+    pub fn bit_if(self, holds: bool) -> i16 {
+        if holds { self as i16 } else { 0 }
+    }
+}
+
+impl Run {
+    pub fn has_from_step(&self, fact: Fact) -> bool {
+        self.from_steps & fact as i16 != 0
+    }
+
+    /// The start that the job's own record gave, which identifies the run.
+    pub fn own_start(&self) -> Option<DateTime<Utc>> {
+        self.started_at.filter(|_| !self.has_from_step(Fact::Start))
+    }
+
+    pub fn state(&self) -> Option<JobState> {
+        self.state.as_ref()?.parse().ok()
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        self.steps.as_ref().map_or(&[], |steps| steps)
+    }
+
+    /// A step may have run on a part of the allocation, so its nodes must not rule out the rest.
+    pub fn allocation(&self) -> Option<Hostlist> {
+        if self.has_from_step(Fact::Nodes) {
+            return None;
+        }
+        self.nodes.as_ref()?.parse().ok()
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts {
+            state: self.state(),
+            exit_code: self.exit_code,
+            allocation: self.allocation(),
+            node_count: self.node_count.map(i32::cast_unsigned),
+            task_count: self.task_count.map(i32::cast_unsigned),
+            steps: self.steps().to_vec(),
+            failed_node: self.failed_node.as_ref().and_then(|name| name.parse().ok()),
+            never_started: self.never_started,
+        }
+    }
+
+    pub fn node_hours(&self) -> Option<f64> {
+        let seconds = (self.ended_at? - self.started_at?).as_seconds_f64().max(0.0);
+        Some(seconds / 3600.0 * f64::from(self.node_count?))
+    }
+
+    /// Greater for a newer run of the same job.
+    pub fn recency(&self) -> (DateTime<Utc>, i64) {
+        (self.started_at.unwrap_or(self.at), self.id)
+    }
+}
+
+/// A job, as a cluster's id and the job's id or alias.
+pub type JobKey<'a> = (i32, &'a str);
+
+/// Unused ids for new rows.
+pub struct FreshIds {
+    pub runs: std::vec::IntoIter<i64>,
+    pub logs: std::vec::IntoIter<i64>,
+}
+
+/// Makes other writers of these jobs wait for the transaction, and reserves ids in the same round trip.
+pub async fn lock_jobs(
+    tx: &mut PgConnection,
+    jobs: &[JobKey<'_>],
+    runs: usize,
+    logs: usize,
+) -> Result<FreshIds> {
+    let key = |(cluster_id, job): &JobKey<'_>| {
+        let hash = blake3::Hasher::new().update(&cluster_id.to_le_bytes()).update(job.as_bytes()).finalize();
+        i64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
+    };
+    let query = "select array(select nextval('runs_id_seq') from generate_series(1, $2)),
+                        array(select nextval('logs_id_seq') from generate_series(1, $3)),
+                        (select count(pg_advisory_xact_lock(key)) from unnest($1::bigint[]) as key)";
+    let (runs, logs, _): (Vec<i64>, Vec<i64>, i64) = sqlx::query_as(query)
+        .bind(jobs.iter().map(key).sorted().dedup().collect_vec())
+        .bind(runs as i64)
+        .bind(logs as i64)
+        .fetch_one(tx)
+        .await?;
+    Ok(FreshIds { runs: runs.into_iter(), logs: logs.into_iter() })
+}
+
+/// Every run of these jobs, locked.
+pub async fn of_jobs_for_update(tx: &mut PgConnection, jobs: &[JobKey<'_>]) -> Result<Vec<Run>> {
+    // `offset 0` keeps this one index look-up a job, whatever the statistics of a young table say.
+    let query = "select * from runs
+                 where id = any(array(
+                     select found.id from unnest($1::int[], $2::text[]) as job (cluster_id, id),
+                     lateral (select id, cluster_id from runs where job_id = job.id
+                              union all
+                              select id, cluster_id from runs where job_alias = job.id offset 0) as found
+                     where found.cluster_id = job.cluster_id))
+                 order by id for no key update";
+    let (clusters, ids): (Vec<i32>, Vec<&str>) = jobs.iter().copied().unzip();
+    Ok(sqlx::query_as(query).bind(clusters).bind(ids).fetch_all(tx).await?)
+}
+
+pub async fn by_ids_for_update(tx: &mut PgConnection, ids: &[i64]) -> Result<Vec<Run>> {
+    let query = "select * from runs where id = any($1) order by id for no key update";
+    Ok(sqlx::query_as(query).bind(ids).fetch_all(tx).await?)
+}
+
+/// The runs of a job, by its id or alias, newest first.
+pub async fn find(db: &PgPool, cluster_id: i32, job: &JobId) -> Result<Vec<Run>> {
+    let query = "select * from runs where cluster_id = $1 and (job_id = $2 or job_alias = $2)
+                 order by coalesce(started_at, at) desc, id desc";
+    Ok(sqlx::query_as(query).bind(cluster_id).bind(job.job()).fetch_all(db).await?)
+}
+
+pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<Run>> {
+    Ok(sqlx::query_as("select * from runs where id = any($1)").bind(ids).fetch_all(db).await?)
+}
+
+/// The next runs that have a log or a failure, in the order of their ids.
+pub async fn diagnosed_after(db: &PgPool, cluster_id: i32, after: i64, limit: i64) -> Result<Vec<i64>> {
+    let query = "select id from runs
+                 where id > $2 and cluster_id = $1
+                   and (has_log or exists (select from failures where run_id = runs.id))
+                 order by id limit $3";
+    Ok(sqlx::query_scalar(query).bind(cluster_id).bind(after).bind(limit).fetch_all(db).await?)
+}
+
+/// The time of these clusters' newest run that is not in the future.
+pub async fn newest(db: &PgPool, cluster_ids: &[i32]) -> Result<Option<DateTime<Utc>>> {
+    let query = sqlx::query_scalar!(
+        "select max((select max(at) from runs where cluster_id = cluster and at <= now()))
+         from unnest($1::int[]) as cluster",
+        cluster_ids,
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
+pub async fn last_arrival(db: &PgPool, cluster_id: i32) -> Result<Option<DateTime<Utc>>> {
+    let query = "select max(received_at) from runs where cluster_id = $1";
+    Ok(sqlx::query_scalar(query).bind(cluster_id).fetch_one(db).await?)
+}
+
+pub async fn insert(tx: &mut PgConnection, runs: &[Run]) -> Result<()> {
+    if !runs.is_empty() {
+        sqlx::query("insert into runs select * from unnest($1::runs[])").bind(runs).execute(tx).await?;
+    }
+    Ok(())
+}
+
+pub async fn update(tx: &mut PgConnection, runs: &[Run]) -> Result<()> {
+    if !runs.is_empty() {
+        sqlx::query(include_str!("update_runs.sql")).bind(runs).execute(tx).await?;
+    }
+    Ok(())
+}
+
+/// Deletes a duplicate whose logs have moved. Its id, and its correction if need be, go to the other run.
+pub async fn fold(tx: &mut PgConnection, id: i64, into_id: i64) -> Result<()> {
+    for query in [
+        "update folded_runs set into_id = $2 where into_id = $1",
+        "update corrections set run_id = $2 where run_id = $1 and not exists (select from corrections where run_id = $2)",
+        "with gone as (delete from runs where id = $1) insert into folded_runs (id, into_id) values ($1, $2)",
+    ] {
+        sqlx::query(query).bind(id).bind(into_id).execute(&mut *tx).await?;
+    }
+    Ok(())
+}
+
+/// The run that an id stands for today.
+pub async fn current_id(db: &PgPool, id: i64) -> Result<i64> {
+    let query = "select coalesce((select into_id from folded_runs where id = $1), $1)";
+    Ok(sqlx::query_scalar(query).bind(id).fetch_one(db).await?)
+}
+
+/// Deletes runs with their logs, diagnoses and corrections.
+pub async fn delete(db: impl PgExecutor<'_>, ids: &[i64]) -> Result<()> {
+    sqlx::query("delete from runs where id = any($1)").bind(ids).execute(db).await?;
+    Ok(())
+}

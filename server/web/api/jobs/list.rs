@@ -1,0 +1,62 @@
+use axum::Json;
+use axum::extract::{Path, State};
+use axum_extra::extract::Query;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::assessments::Freshness;
+use crate::base::error::Result;
+use crate::base::paging::{List, Paging};
+use crate::clusters;
+use crate::dashboard::job;
+use crate::dashboard::job::JobTriage;
+use crate::jobs::compare::{Comparison, Selection};
+use crate::jobs::detail::RunChoice;
+use crate::jobs::list::{Filter, JobSummary};
+use crate::jobs::{compare, detail, list};
+use crate::web::app::App;
+use crate::web::auth::{Caller, Permission};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_jobs)).routes(routes!(compare_jobs)).routes(routes!(triage_job))
+}
+
+/// List runs, of one cluster or of all
+#[utoipa::path(get, path = "/jobs", tag = "jobs", params(Filter, Paging),
+    responses((status = OK, body = List<JobSummary>)))]
+async fn list_jobs(
+    State(app): State<App>,
+    caller: Caller,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<JobSummary>>> {
+    caller.require(Permission::Read)?;
+    Ok(Json(list::list(&app.db, &app.names, &app.limits, &filter, &paging, None).await?.list))
+}
+
+/// Find the nodes that runs share, and which of those also ran passing jobs
+#[utoipa::path(get, path = "/compare", tag = "jobs", params(Selection),
+    responses((status = OK, body = Comparison)))]
+async fn compare_jobs(
+    State(app): State<App>,
+    caller: Caller,
+    Query(selection): Query<Selection>,
+) -> Result<Json<Comparison>> {
+    caller.require(Permission::Read)?;
+    Ok(Json(compare::compare(&app.db, &app.names, &selection).await?))
+}
+
+/// Read the lines around a job's cause, its known fixes, similar jobs and a reply to its owner
+#[utoipa::path(get, path = "/clusters/{cluster}/jobs/{job}/triage", tag = "jobs", params(RunChoice),
+    responses((status = OK, body = JobTriage)))]
+async fn triage_job(
+    State(app): State<App>,
+    caller: Caller,
+    Path((cluster, job)): Path<(String, String)>,
+    Query(choice): Query<RunChoice>,
+) -> Result<Json<JobTriage>> {
+    caller.require(Permission::Read)?;
+    let cluster = clusters::get(&app.db, &cluster).await?;
+    let job = detail::get(&app.db, &app.names, &cluster, &job, choice).await?;
+    Ok(Json(job::get(&app.sources, &cluster, &job, Freshness::Current).await?))
+}

@@ -1,0 +1,4 @@
+//! Nodes' names and events.
+
+pub mod aliases;
+pub mod events;

@@ -1,0 +1,23 @@
+use askama::Template;
+use axum::extract::{Query, State};
+use axum::response::Response;
+
+use super::{Admin, filled};
+use crate::accounts::audit;
+use crate::accounts::audit::Action;
+use crate::base::error::Result;
+use crate::base::paging::{List, Paging};
+use crate::web::app::App;
+use crate::web::pages::{Frame, render};
+
+#[derive(Template)]
+#[template(path = "accounts/audit.html")]
+struct ActionsPage {
+    frame: Frame,
+    actions: List<Action>,
+}
+
+pub async fn show(State(app): State<App>, admin: Admin, Query(paging): Query<Paging>) -> Result<Response> {
+    let actions = audit::list(&app.db, filled(admin.frame.param("actor")), &paging).await?;
+    render(&ActionsPage { frame: admin.frame, actions })
+}

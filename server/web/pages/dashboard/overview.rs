@@ -1,0 +1,62 @@
+//! What needs me today?
+
+use askama::Template;
+use axum::extract::{Query, State};
+use axum::response::Response;
+
+use crate::assessments::Freshness;
+use crate::base::error::Result;
+use crate::base::text::format::{Quantity, number};
+use crate::dashboard::activity::DomainLosses;
+use crate::dashboard::overview;
+use crate::dashboard::overview::{Overview, Period};
+use crate::report::charts::{Series, Sparkline, StackedBars};
+use crate::web::app::App;
+use crate::web::pages::{Frame, render};
+
+#[derive(Template)]
+#[template(path = "dashboard/overview.html")]
+struct Page<'a> {
+    frame: Frame,
+    view: Overview,
+    server: &'a str,
+}
+
+pub async fn page(State(app): State<App>, frame: Frame, Query(period): Query<Period>) -> Result<Response> {
+    let view = overview::overview(&app.sources, frame.cluster()?, &period, Freshness::Stored).await?;
+    render(&Page { frame, view, server: app.address.url() })
+}
+
+impl Page<'_> {
+    fn failures_chart(&self) -> StackedBars {
+        self.chart("Failed jobs", |losses| losses.failures.iter().map(Quantity::value).collect())
+    }
+
+    fn node_hours_chart(&self) -> StackedBars {
+        self.chart("Node-hours lost", |losses| losses.node_hours.clone())
+    }
+
+    fn chart(&self, what: &str, values: fn(&DomainLosses) -> Vec<f64>) -> StackedBars {
+        let activity = &self.view.activity;
+        StackedBars {
+            title: format!("{what} on each day, by domain"),
+            labels: activity.days.iter().map(|day| day.format("%-d %b").to_string()).collect(),
+            series: activity
+                .domains
+                .iter()
+                .map(|losses| Series::of_domain(losses.domain, values(losses)))
+                .collect(),
+        }
+    }
+
+    fn change(&self, now: impl Quantity, before: impl Quantity) -> String {
+        let (days, percent) =
+            (self.view.activity.days.len(), (100.0 * (now.value() / before.value() - 1.0)).round());
+        match percent {
+            _ if before.value() == 0.0 => format!("none in the {days} days before"),
+            0.0 => format!("as in the {days} days before"),
+            ..0.0 => format!("↓ {}% on the {days} days before", number(-percent)),
+            _ => format!("↑ {}% on the {days} days before", number(percent)),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Recording what was done to nodes, and the list of it.
+
+use std::collections::HashMap;
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use rapsheet_ingest::nodes::Hostlist;
+
+use crate::assessments;
+use crate::assessments::Assessment;
+use crate::base::error::{Error, Result};
+use crate::base::paging::{List, Paging};
+use crate::base::text::format::segment;
+use crate::clusters::Cluster;
+use crate::nodes::action::{Action, Reading, Recording};
+use crate::nodes::events::{EventFilter, NodeEvent};
+use crate::nodes::{action, events};
+use crate::web::app::App;
+use crate::web::auth::Permission;
+use crate::web::pages::{Frame, download, render};
+
+const MOST_SIGNATURES: usize = 100;
+
+#[derive(Template)]
+#[template(path = "nodes/events.html")]
+struct Page<'a> {
+    frame: &'a Frame,
+    cluster: &'a Cluster,
+    assessment: &'a Assessment,
+    list: List<NodeEvent>,
+    /// By the id of each event that was recorded for several nodes at once.
+    node_counts: HashMap<i64, i64>,
+    action: Action,
+    objection: Option<Objection>,
+}
+
+/// Why the form has come back.
+enum Objection {
+    Invalid(String),
+    Doubtful(Box<Reading>),
+}
+
+pub async fn page(
+    State(app): State<App>,
+    frame: Frame,
+    Query(filter): Query<EventFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    if frame.wants_csv() {
+        return csv(&app, frame.cluster()?, &filter).await;
+    }
+    let list = events::list(&app.db, &app.names, frame.cluster()?, &filter, &paging).await?;
+    let action = Action { nodes: frame.param("nodes").into(), ..Action::default() };
+    show(&app, &frame, list, action, None).await
+}
+
+pub async fn record(State(app): State<App>, frame: Frame, Form(action): Form<Action>) -> Result<Response> {
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    let (status, objection) =
+        match action::record(&app.db, &app.names, &app.limits, cluster, &caller.name, &action).await {
+            Ok(Recording::Done { kind, nodes, undo }) => {
+                caller.did(format!("recorded \"{kind}\" for {nodes} on {}", cluster.name));
+                let rest = page_of(&nodes);
+                let undo = undo.map(|id| format!("&undo={id}")).unwrap_or_default();
+                return Ok(frame.redirect(format_args!(
+                    "/clusters/{}/{rest}?recorded={}{undo}",
+                    cluster.name,
+                    nodes.len()
+                )));
+            }
+            Ok(Recording::Doubtful(reading)) => (StatusCode::OK, Objection::Doubtful(reading.into())),
+            Err(Error::BadInput(why)) => (StatusCode::UNPROCESSABLE_ENTITY, Objection::Invalid(why)),
+            Err(error) => return Err(error),
+        };
+    let list =
+        events::list(&app.db, &app.names, cluster, &EventFilter::default(), &Paging::default()).await?;
+    Ok((status, show(&app, &frame, list, action, Some(objection)).await?).into_response())
+}
+
+pub async fn delete(
+    State(app): State<App>,
+    frame: Frame,
+    Path((_, id)): Path<(String, i64)>,
+) -> Result<Response> {
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    let NodeEvent { node, kind, at, .. } = events::delete(&app.db, &app.names, cluster, id).await?;
+    caller.did(format!("deleted \"{kind}\" at {} from {node} on {}", download::time(at), cluster.name));
+    Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
+}
+
+pub async fn undo(
+    State(app): State<App>,
+    frame: Frame,
+    Path((_, id)): Path<(String, i64)>,
+) -> Result<Response> {
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    let (NodeEvent { kind, at, .. }, nodes) = action::undo(&app.db, &app.names, cluster, id).await?;
+    caller.did(format!("deleted \"{kind}\" at {} from {nodes} on {}", download::time(at), cluster.name));
+    Ok(frame.redirect(format_args!("/clusters/{}/{}?undone={}", cluster.name, page_of(&nodes), nodes.len())))
+}
+
+/// The page of the cluster that shows these nodes' events.
+fn page_of(nodes: &Hostlist) -> String {
+    if nodes.len() == 1 { format!("nodes/{}", segment(nodes)) } else { "events".into() }
+}
+
+async fn show(
+    app: &App,
+    frame: &Frame,
+    list: List<NodeEvent>,
+    action: Action,
+    objection: Option<Objection>,
+) -> Result<Response> {
+    let cluster = frame.cluster()?;
+    let assessment = app.assessments.usual(cluster, assessments::Freshness::Stored).await?;
+    let node_counts = action::node_counts(&app.db, &list.items).await?;
+    render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, objection })
+}
+
+async fn csv(app: &App, cluster: &Cluster, filter: &EventFilter) -> Result<Response> {
+    let (mut all, mut paging) = (Vec::new(), Paging { limit: Some(u32::MAX), cursor: None });
+    loop {
+        let List { items, next } = events::list(&app.db, &app.names, cluster, filter, &paging).await?;
+        all.extend(items);
+        paging.cursor = next;
+        if paging.cursor.is_none() {
+            break;
+        }
+    }
+    let rows = all.into_iter().map(|event| {
+        let (at, signature) = (download::time(event.at), event.signature.unwrap_or_default());
+        [event.node.to_string(), event.kind.to_string(), at, event.note, signature, event.recorded_by]
+    });
+    let columns = ["node", "kind", "at", "note", "signature", "recorded_by"];
+    download::csv(&format!("{}-events", cluster.name), columns, rows)
+}
+
+impl Page<'_> {
+    fn node_count(&self, event: &NodeEvent) -> Option<i64> {
+        self.node_counts.get(&event.id).copied()
+    }
+
+    /// The ids and titles of the signatures that an action may be for.
+    fn signatures(&self) -> Vec<(&str, &str)> {
+        let seen = self.assessment.conclusions.iter().enumerate();
+        let offered =
+            seen.filter(|(at, seen)| *at < MOST_SIGNATURES || seen.signature_id == self.action.signature);
+        offered.map(|(_, seen)| (seen.signature_id.as_str(), seen.title.as_str())).collect()
+    }
+}

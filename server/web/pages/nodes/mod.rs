@@ -1,0 +1,8 @@
+//! The pages about the machine: who is to blame, and where.
+
+pub mod events;
+pub mod lanes;
+pub mod map;
+pub mod node;
+pub mod offenders;
+pub mod rack;

@@ -1,0 +1,102 @@
+//! One node's history, and what to do about it.
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use itertools::Itertools;
+
+use super::lanes::Plotter;
+use crate::assessments;
+use crate::assessments::Concern;
+use crate::base::error::Result;
+use crate::base::text::format::segment;
+use crate::clusters::Cluster;
+use crate::dashboard::node;
+use crate::dashboard::node::{NodeFailure, NodeHistory};
+use crate::intake::aliases;
+use crate::nodes::action::Action;
+use crate::report::charts::timeline::Timeline;
+use crate::report::ticket;
+use crate::web::app::App;
+use crate::web::auth::Permission;
+use crate::web::pages::{Frame, render};
+
+/// How many entries of each list the timeline and the ticket draw on. The tables show fewer.
+const ENTRIES: usize = 100;
+const ROWS: usize = 12;
+const LESSER_ROWS: usize = 8;
+
+#[derive(Template)]
+#[template(path = "nodes/node.html")]
+struct Page<'a> {
+    frame: &'a Frame,
+    cluster: &'a Cluster,
+    node: NodeHistory,
+    timeline: Timeline,
+    ticket: String,
+    action: Action,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    frame: Frame,
+    Path((_, name)): Path<(String, String)>,
+    Query(window): Query<assessments::Query>,
+) -> Result<Response> {
+    let cluster = frame.cluster()?;
+    let assessment = app.assessments.get(cluster, &window, assessments::Freshness::Stored).await?;
+    let node = node::history(&app.sources, cluster, &assessment, &name, ENTRIES).await?;
+    render(&Page {
+        frame: &frame,
+        cluster,
+        timeline: Plotter { frame: &frame, cluster, window: &node.window }.node(&node),
+        ticket: ticket::write(&app.sources, cluster, &node).await?,
+        action: Action {
+            nodes: node.name.to_string(),
+            kind: likely_action(&node).into(),
+            ..Action::default()
+        },
+        node,
+    })
+}
+
+pub async fn undo_alias(
+    State(app): State<App>,
+    frame: Frame,
+    Path((_, node, alias)): Path<(String, String, String)>,
+) -> Result<Response> {
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    aliases::undo(&app.intake, cluster, &node, &alias, &caller.name).await?;
+    caller.did(format!("parted {alias} from {node} on {}", cluster.name));
+    Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
+}
+
+fn likely_action(node: &NodeHistory) -> &'static str {
+    match &node.standing {
+        Some(standing) if standing.out_since.is_some() => "repaired",
+        Some(standing) if standing.concern >= Concern::Suspect => "drained",
+        _ => "note",
+    }
+}
+
+impl Page<'_> {
+    /// The evidence against it comes before the rest.
+    fn took_part(&self) -> Vec<&NodeFailure> {
+        let cited = self.node.took_part.iter().filter(|failure| failure.cited).count();
+        let cited_first = self.node.took_part.iter().sorted_by_key(|failure| !failure.cited);
+        cited_first.take(cited.clamp(LESSER_ROWS, ROWS)).collect()
+    }
+
+    fn line_url(&self, failure: &NodeFailure) -> Option<String> {
+        let line = failure.cause_line.filter(|_| self.frame.may_read_logs())?;
+        let (job, log, run) =
+            (segment(&failure.job_id), segment(failure.cause_file.as_ref()?), failure.run_id);
+        Some(self.frame.cluster_url(format_args!("/jobs/{job}/logs/{log}?run={run}&line={line}#L{line}")))
+    }
+
+    /// The ids and titles of the signatures that an action may be for.
+    fn signatures(&self) -> Vec<(&str, &str)> {
+        let failures = self.node.failures.iter().chain(&self.node.took_part);
+        failures.map(|failure| (failure.signature_id.as_str(), failure.title.as_str())).unique().collect()
+    }
+}

@@ -1,0 +1,4 @@
+//! The pages about kinds of failure.
+
+pub mod list;
+pub mod signature;
