@@ -12,7 +12,7 @@ fn main() -> ExitCode {
     match rapsheet::cli::run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::note(format_args!("rapsheet: {error:#}"));
+            rapsheet_agent::output::note(format_args!("rapsheet: {error:#}"));
             ExitCode::FAILURE
         }
     }

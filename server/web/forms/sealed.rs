@@ -1,12 +1,11 @@
 //! An answer as the database keeps it. It may hold a new token or a session's cookie, so it is encrypted.
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use axum::body::Body;
 use axum::http::response::Parts;
 use axum::response::Response;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
-
-const NONCE_LEN: usize = 24;
 
 pub type Key = [u8; 32];
 
@@ -24,14 +23,18 @@ pub fn seal(key: &Key, head: &Parts, body: &[u8]) -> anyhow::Result<Vec<u8>> {
         serde_json::to_vec(&Answer { status: head.status.as_u16(), headers: headers.collect(), body })?;
     let mut nonce = [0; NONCE_LEN];
     getrandom::fill(&mut nonce).context("the system gives no random numbers")?;
-    apply_key_stream(key, &nonce, &mut sealed);
+    cipher(key)
+        .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed)
+        .map_err(|_| anyhow!("cannot encrypt an answer"))?;
     sealed.extend(nonce);
     Ok(sealed)
 }
 
 pub fn open(key: &Key, mut sealed: Vec<u8>) -> anyhow::Result<Response> {
     let (text, nonce) = sealed.split_last_chunk_mut().context("a kept answer is cut short")?;
-    apply_key_stream(key, nonce, text);
+    let text = cipher(key)
+        .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), text)
+        .map_err(|_| anyhow!("a kept answer is damaged"))?;
     let Answer { status, headers, body } = serde_json::from_slice(text)?;
     let mut response = Response::builder().status(status);
     for (name, value) in headers {
@@ -40,9 +43,6 @@ pub fn open(key: &Key, mut sealed: Vec<u8>) -> anyhow::Result<Response> {
     Ok(response.body(Body::from(body))?)
 }
 
-/// BLAKE3's keyed output is a stream cipher. It needs no tag: whoever writes the database is an admin.
-fn apply_key_stream(key: &Key, nonce: &[u8; NONCE_LEN], text: &mut [u8]) {
-    let mut stream = vec![0; text.len()];
-    blake3::Hasher::new_keyed(key).update(nonce).finalize_xof().fill(&mut stream);
-    text.iter_mut().zip(stream).for_each(|(byte, mask)| *byte ^= mask);
+fn cipher(key: &Key) -> LessSafeKey {
+    LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, key).expect("the cipher's keys have 32 bytes"))
 }
