@@ -19,6 +19,13 @@ pub(crate) struct RankSet(BTreeMap<u32, u32>);
 
 impl RankSet {
     pub fn insert(&mut self, (mut first, mut last): (u32, u32)) {
+        // Ranks mostly come in order, and so extend the last range.
+        if let Some(mut highest) = self.0.last_entry()
+            && (*highest.key()..=highest.get().saturating_add(1)).contains(&first)
+        {
+            highest.insert(last.max(*highest.get()));
+            return;
+        }
         while let Some((&start, &end)) = self.0.range(..=last.saturating_add(1)).next_back()
             && end.saturating_add(1) >= first
         {

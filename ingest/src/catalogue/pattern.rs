@@ -154,6 +154,16 @@ impl Pattern {
         self.compiled().as_ref().is_ok_and(|compiled| compiled.regex.is_match(text))
     }
 
+    /// What a match captures. Where it lies takes a second search to find.
+    pub fn fields<'t>(&self, text: &'t [u8]) -> Option<Fields<'t>> {
+        let Compiled { regex, groups } = self.compiled().as_ref().ok()?;
+        if groups.is_empty() {
+            regex.is_match(text).then(Fields::default)
+        } else {
+            Some(self.find(text)?.fields)
+        }
+    }
+
     pub fn find<'t>(&self, text: &'t [u8]) -> Option<Match<'t>> {
         let Compiled { regex, groups } = self.compiled().as_ref().ok()?;
         let mut fields = Fields::default();

@@ -53,7 +53,7 @@ impl<'t> Claims<'t> {
                 }
                 Some(pattern) => {
                     let labelled = line.body.len() < line.text.len();
-                    pattern.find(line.body).or_else(|| labelled.then(|| pattern.find(line.text))?)?.fields
+                    pattern.fields(line.body).or_else(|| labelled.then(|| pattern.fields(line.text))?)?
                 }
             };
             let excluded = rule

@@ -17,7 +17,7 @@ pub(crate) const MAX_PHRASE: usize = 128;
 /// Bytes tested between two branches.
 const BLOCK: usize = 8 * STRIDE;
 /// Bytes folded at a time.
-const PIECE: usize = 40 * BLOCK;
+const PIECE: usize = 60 * BLOCK;
 const TABLE_BITS: u32 = 17;
 const BUCKET_BITS: u32 = 14;
 /// How much more a gram in the log counts against an anchor than one in a phrase.
@@ -36,6 +36,8 @@ struct Anchor {
     phrase: u32,
     /// Of the gram within the phrase.
     offset: u8,
+    /// The phrase's first bytes, which turn away most places without a look at the phrase itself.
+    head: [u8; MIN_PHRASE],
 }
 
 #[derive(Debug)]
@@ -67,6 +69,14 @@ fn gram(folded: &[u8]) -> u32 {
 #[inline]
 fn slot(gram: u32) -> usize {
     (gram.wrapping_mul(0x9E37_79B1) >> (u32::BITS - TABLE_BITS)) as usize
+}
+
+/// Setting bit 5 folds letter case, and leaves digits as they are.
+#[inline]
+fn head(text: &[u8]) -> Option<[u8; MIN_PHRASE]> {
+    let mut word = [0; 8];
+    word[..MIN_PHRASE].copy_from_slice(text.first_chunk::<MIN_PHRASE>()?);
+    (u64::from_le_bytes(word) | u64::from_le_bytes([0x20; 8])).to_le_bytes().first_chunk().copied()
 }
 
 fn bucket(gram: u32) -> usize {
@@ -105,12 +115,12 @@ impl Filter {
         let mut table = Box::new([0; 1 << TABLE_BITS]);
         let mut anchors = Vec::with_capacity(phrases.len() * STRIDE);
         for (phrase, Phrase { text, .. }) in (0..).zip(phrases.iter()) {
-            let text = folded(text);
+            let (head, text) = (head(text).unwrap_or_default(), folded(text));
             // Any offset will do for each remainder by the stride, so each takes its rarest.
             for remainder in 0..STRIDE {
                 let offsets = (remainder..=text.len() - GRAM).step_by(STRIDE);
                 let rarest = offsets
-                    .map(|offset| Anchor { gram: gram(&text[offset..]), phrase, offset: offset as u8 })
+                    .map(|offset| Anchor { gram: gram(&text[offset..]), phrase, offset: offset as u8, head })
                     .min_by_key(|anchor| {
                         (seen[slot(anchor.gram) >> spare_bits], 1 - table[slot(anchor.gram)])
                     });
@@ -145,7 +155,10 @@ impl Filter {
                 .iter_mut()
                 .zip(&text[start..start + length + GRAM - 1])
                 .for_each(|(to, &byte)| *to = fold(byte));
-            for block in (0..length).step_by(BLOCK).filter(|&block| self.is_marked(&piece[block..])) {
+            let mut blocks = self.marked_blocks(&piece, length);
+            while blocks != 0 {
+                let block = blocks.trailing_zeros() as usize * BLOCK;
+                blocks &= blocks - 1;
                 let mark = |offset| u32::from(self.table[slot(gram(&piece[block + offset..]))]) << offset;
                 let mut marks = (0..BLOCK).step_by(STRIDE).fold(0, |marks, offset| marks | mark(offset));
                 while let at = block + marks.trailing_zeros() as usize
@@ -161,17 +174,22 @@ impl Filter {
         ControlFlow::Continue(())
     }
 
-    /// Whether the first block of `folded` holds an anchor's gram, or one like it. Nearly all of a scan's time
-    /// is spent here, so it is a plain loop that the compiler unrolls.
-    #[inline]
-    fn is_marked(&self, folded: &[u8]) -> bool {
-        let block = &folded[..BLOCK + GRAM];
-        let (mut marks, mut offset) = (0, 0);
-        while offset < BLOCK {
-            marks |= self.table[slot(gram(&block[offset..]))];
-            offset += STRIDE;
+    /// A bit for each block within `length` that holds an anchor's gram, or one like it. Much of a scan's time
+    /// is spent here, so it has no branch but the loop's, and the compiler unrolls the inner one.
+    #[inline(never)]
+    fn marked_blocks(&self, piece: &[u8; PIECE + BLOCK], length: usize) -> u64 {
+        let (mut blocks, mut index) = (0, length.min(PIECE).div_ceil(BLOCK));
+        while index > 0 {
+            index -= 1;
+            let block = &piece[index * BLOCK..][..BLOCK + GRAM];
+            let (mut marks, mut offset) = (0, 0);
+            while offset < BLOCK {
+                marks |= self.table[slot(gram(&block[offset..]))];
+                offset += STRIDE;
+            }
+            blocks = blocks * 2 + u64::from(marks);
         }
-        marks != 0
+        blocks
     }
 
     /// Where to go on after a fruitless search of `positions`, so as to keep in step.
@@ -194,9 +212,12 @@ impl Filter {
     fn phrases_at(&self, text: &[u8], position: usize, gram: u32) -> impl Iterator<Item = &Phrase> {
         let [start, end] = [0, 1].map(|next| self.bucket_starts[bucket(gram) + next] as usize);
         self.anchors[start..end].iter().filter(move |anchor| anchor.gram == gram).filter_map(move |anchor| {
+            let rest = &text[position.checked_sub(anchor.offset.into())?..];
+            if head(rest)? != anchor.head {
+                return None;
+            }
             let phrase = &self.phrases[anchor.phrase as usize];
-            let found = text[position.checked_sub(anchor.offset.into())?..].get(..phrase.text.len())?;
-            found.iter().zip(&phrase.text).all(|(a, b)| a.to_ascii_lowercase() == *b).then_some(phrase)
+            rest.get(..phrase.text.len())?.eq_ignore_ascii_case(&phrase.text).then_some(phrase)
         })
     }
 }

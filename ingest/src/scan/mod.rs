@@ -25,7 +25,9 @@ use self::recorder::Recorder;
 use crate::catalogue::{Catalogue, Kind, Rule};
 use crate::evidence::Evidence;
 
-const WINDOW: usize = 640 << 10;
+/// The window is searched in steps of this size, while they are still in the processor's cache.
+const STEP: usize = 64 << 10;
+const WINDOW: usize = 10 * STEP;
 /// What stays in view on either side of the part of the window that is searched.
 const MARGIN: usize = CONTEXT + 3 * REACH;
 /// The filter is tuned to every so many windows, as what a log prints changes.
@@ -75,9 +77,13 @@ impl<'c> Scanner<'c> {
     /// Takes the next bytes.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let (fitting, rest) = bytes.split_at(bytes.len().min(WINDOW - self.window.len()));
+            let step_end = (self.window.len() + 1).next_multiple_of(STEP);
+            let (fitting, rest) = bytes.split_at(bytes.len().min(step_end - self.window.len()));
             self.cleaner.copy(fitting, &mut self.window);
             bytes = rest;
+            if self.window.len() >= step_end {
+                self.search(step_end - MARGIN);
+            }
             if self.window.len() >= WINDOW {
                 self.advance();
             }
@@ -87,7 +93,7 @@ impl<'c> Scanner<'c> {
     /// Ends the log.
     pub fn finish(mut self) -> Evidence {
         self.search(self.window.len());
-        self.count_newlines(self.window.len());
+        self.recorder.describe_new_clues(self.catalogue, &self.window);
         let unfinished = self.window.last().is_some_and(|&last| last != b'\n');
         self.recorder.finish(self.newlines + u64::from(unfinished))
     }
@@ -97,9 +103,8 @@ impl<'c> Scanner<'c> {
             self.tuned = Some(self.catalogue.filter().tuned(&self.window));
         }
         self.windows_done += 1;
-        self.search(WINDOW - MARGIN);
+        self.recorder.describe_new_clues(self.catalogue, &self.window);
         let done = WINDOW - 2 * MARGIN;
-        self.count_newlines(done);
         self.window.drain(..done);
         for position in [&mut self.cursor, &mut self.floor, &mut self.counted] {
             *position = position.saturating_sub(done);
@@ -126,7 +131,7 @@ impl<'c> Scanner<'c> {
             let passage = Passage::default();
             self.recorder.record(&line, Claims::of(&line, &candidates, &passage));
         }
-        self.recorder.describe_new_clues(self.catalogue, &self.window);
+        self.count_newlines(limit);
     }
 
     fn filter(&self) -> &Filter {
