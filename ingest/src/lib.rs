@@ -32,7 +32,7 @@ pub mod ticket;
 pub mod unpack;
 
 pub use catalogue::{Catalogue, Kind, Rule, RuleError};
-pub use diagnose::{diagnose, proven_aliases};
+pub use diagnose::{Candidate, diagnose, explain, proven_aliases};
 pub use evidence::Evidence;
 pub use glossary::{Glossary, SafeText};
 pub use mask::mask;

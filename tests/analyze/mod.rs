@@ -123,3 +123,18 @@ fn a_sites_rules_are_listed_checked_and_used() {
     let found = run(dir.path(), "analyze --json --rules-dir . -", b"all seats are taken").json_lines();
     assert_eq!(found[0]["signature"]["id"], "no-seat");
 }
+
+#[test]
+fn explain_lists_the_candidates_and_why_each_won_or_lost() {
+    let dir = tempdir().unwrap();
+    let log = b"recv failed: Connection reset by peer\nCUDA error: out of memory\n";
+    let text = run(dir.path(), "analyze --explain -", log).stdout;
+    assert!(text.contains("  -:1  symptom, rule connection-lost\n    > recv failed"), "{text}");
+    assert!(text.contains("Gives way: ") && text.contains("* -:2  error, rule gpu-out-of-memory"), "{text}");
+    assert_eq!(run(dir.path(), "analyze --json -", log).json_lines()[0].get("candidates"), None);
+    let last = run(dir.path(), "analyze --each --explain --json -", TICKET.as_bytes()).json_lines().remove(2);
+    assert_eq!(
+        (&last["candidates"][0]["line"], &last["candidates"][0]["chosen"]),
+        (&json!(14), &json!(true))
+    );
+}

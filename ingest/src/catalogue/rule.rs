@@ -116,7 +116,7 @@ pub struct Rule {
     pub(crate) teardown: bool,
     /// Another way to give a `fallout` rule the kind `verdict`.
     #[serde(default)]
-    pub(crate) foreword: bool,
+    pub(super) foreword: bool,
     #[serde(default)]
     pub(crate) priority: i8,
     #[serde(default)]

@@ -22,6 +22,7 @@ pub(super) enum Reason {
     Exit,
     Stop,
     Holdout,
+    Verdict,
     Teardown,
 }
 
@@ -33,18 +34,23 @@ pub(super) struct Choice<'a> {
     pub wrapper: Option<Lead<'a>>,
 }
 
+/// The timeline of each log.
+pub(super) fn timelines<'a>(run: &Run<'a>) -> Vec<Timeline<'a>> {
+    let shows_failure = |lead: Lead| lead.kind.is_death() || matches!(lead.kind, Kind::Stop | Kind::Verdict);
+    let failed = run.leads().any(shows_failure) || run.facts.state.is_some_and(JobState::is_failure);
+    (0..run.logs.len()).map(|log| Timeline::new(run, log, failed)).collect()
+}
+
 pub(super) fn choose<'a>(run: &Run<'a>) -> Option<Choice<'a>> {
     let stopped = run.leads().any(|lead| lead.kind == Kind::Stop);
-    let is_foreword = |lead: &Lead| lead.rule.is_some_and(|rule| rule.foreword);
-    let ended_badly = stopped || run.leads().any(|lead| lead.kind.is_death() || is_foreword(&lead));
-    let failed = ended_badly || run.facts.state.is_some_and(JobState::is_failure);
+    let ended_badly = stopped || run.leads().any(|lead| lead.kind.is_death());
     let completed = run.facts.state == Some(JobState::Completed) && !ended_badly;
     let credible = |choice: &Choice| match choice.reason {
         Reason::FinalWarning => !stopped && !completed,
-        Reason::Symptom | Reason::Teardown => !completed,
+        Reason::Symptom | Reason::Verdict | Reason::Teardown => !completed,
         _ => true,
     };
-    let choices = (0..run.logs.len()).filter_map(|log| Timeline::new(run, log, failed).choose());
+    let choices = timelines(run).into_iter().filter_map(|timeline| timeline.choose());
     choices.filter(credible).min_by_key(|choice| (choice.reason, choice.lead.is_generic()))
 }
 
@@ -83,7 +89,7 @@ impl Choice<'_> {
 }
 
 impl Reason {
-    fn sentence(self) -> &'static str {
+    pub fn sentence(self) -> &'static str {
         match self {
             Self::Fault => "It is a fault of the machine or a kill by it, which explains the other errors.",
             Self::FirstError => "It is the first error that ends a process.",
@@ -99,6 +105,7 @@ impl Reason {
             Self::FinalWarning => "The job's output ends just after this error.",
             Self::Exit => "The launcher's report of a failed process is all that the log holds.",
             Self::Holdout => "A node would not let the job end, and nothing else failed.",
+            Self::Verdict => "It reports that the job failed, and no error says why.",
             Self::Teardown => "The log shows only teardown, not what set it off.",
         }
     }

@@ -1,6 +1,7 @@
 //! Weighs the evidence of a run's logs and the scheduler's facts.
 
 mod cause;
+mod explain;
 mod layout;
 mod machines;
 mod origin;
@@ -11,6 +12,7 @@ mod timeline;
 
 use itertools::Itertools;
 
+pub use self::explain::{Candidate, explain};
 use self::machines::Machines;
 use self::origin::Located;
 pub use self::proof::proven_aliases;
@@ -113,6 +115,10 @@ impl std::ops::Deref for Lead<'_> {
 }
 
 impl Lead<'_> {
+    fn is(&self, other: &Lead) -> bool {
+        std::ptr::eq(self.clue, other.clue)
+    }
+
     fn is_generic(&self) -> bool {
         self.rule.is_none_or(|rule| rule.generic)
     }

@@ -36,7 +36,7 @@ impl Ruling<'_> {
             }
             Some(Kind::Stop) if reason == Reason::Stop => cancelled && self.state != JobState::Cancelled,
             Some(Kind::Stop) => {
-                matches!(reason, Reason::FinalWarning | Reason::Teardown)
+                matches!(reason, Reason::FinalWarning | Reason::Verdict | Reason::Teardown)
                     || reason == Reason::Exit && lead.may_be_teardown()
             }
             // A step is also cancelled when one of its tasks fails.

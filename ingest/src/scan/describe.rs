@@ -108,11 +108,11 @@ fn lead_in<'t>(line: &Line<'t>, most: u8, mut room: usize) -> Vec<Line<'t>> {
 fn continuation<'t>(line: &Line<'t>, rule: &Rule) -> Vec<Line<'t>> {
     let most = if line.body.ends_with(b":") { rule.after.max(AFTER_COLON) } else { rule.after };
     // A generic rule does not know how long its messages are.
-    let is_sentence =
-        rule.generic && !rule.spans_lines() && !line.body.ends_with(b":") && is_prose(line.body);
+    let has_message = !line.body.ends_with(b":") && (line.body.contains_str(": ") || is_prose(line.body));
+    let is_whole = rule.generic && !rule.spans_lines() && has_message;
     let goes_on = |next: &Line| {
         next.body != line.body
-            && (!is_sentence || reads_on(line, next))
+            && (!is_whole || reads_on(line, next))
             && !next.is(Role::Frame)
             && !next.is(Role::Caller)
             && (!next.is(Role::Progress) || next.is(Role::Trouble) || line.body.ends_with(b":"))

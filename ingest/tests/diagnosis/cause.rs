@@ -300,3 +300,33 @@ fn a_failed_task_epilog_ends_no_job() {
         );
     }
 }
+
+#[test]
+fn the_innermost_code_decides_the_domain() {
+    let allocate = "ALLOCATE: 64 bytes requested; not enough memory:";
+    check(format!("{allocate} 2(out of memory)"), "1 limit allocation-failed");
+    check(
+        format!("{allocate} 700(an illegal memory access was encountered)"),
+        "1 application cuda-illegal-address",
+    );
+    check("forrtl: Bad address\nforrtl: severe (39): error during read, unit 9", "1 application bad-address");
+    check("shmget: No space left on device", "1 limit shared-memory-full");
+    check("ERROR: the license has expired", "1 setup licence-refused");
+    check(
+        "=>> PBS: job killed: node 1 (n02) requested job die, code 0",
+        "1 limit pbs-sister-over-limit on n02",
+    );
+}
+
+#[test]
+fn an_xid_is_the_nodes_fault_only_if_the_catalogue_says_so() {
+    for (xid, expected) in [
+        (11, "1 application xid-application-11"),
+        (25, "1 application xid-application-25"),
+        (68, "1 unknown xid-engine-68"),
+        (156, "1 node xid-retirement"),
+        (162, "healthy"),
+    ] {
+        check(format!("NVRM: Xid (PCI:0000:5e:00): {xid}, pid=1"), expected);
+    }
+}

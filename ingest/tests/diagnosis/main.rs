@@ -7,6 +7,7 @@ mod origin;
 mod properties;
 mod rules;
 mod signature;
+mod survival;
 
 use std::sync::LazyLock;
 

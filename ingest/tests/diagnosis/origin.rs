@@ -305,3 +305,127 @@ fn a_death_without_a_rank_places_a_cause_that_has_only_a_rank() {
     check(format!("{crash}\n{banner}"), "1 application heap-corruption on n02");
     check(format!("{crash}\nsrun: error: n02: task 9: Aborted"), "1 application heap-corruption");
 }
+
+#[test]
+fn as_many_deaths_as_copies_of_an_error_are_its_origin() {
+    let deaths = |second: &str| {
+        format!(
+            "srun: error: n02: tasks 2-3: Aborted
+             srun: Terminating StepId=71.0
+             srun: error: n01: tasks 0-1: {second}
+             srun: error: n03: tasks 4-5: Terminated"
+        )
+    };
+    let errors = |copies| "what():  no cells\n".repeat(copies);
+    check(errors(4) + &deaths("Aborted"), "1 application error on n01 n02");
+    check(errors(6) + &deaths("Terminated"), "1 application error on all 3");
+    check(errors(2) + &deaths("Aborted"), "1 application error on n02");
+    check(errors(4) + &deaths("Killed"), "1 application error on n02");
+    check(
+        log(&(errors(6) + &deaths("Aborted").replace("Terminated", "Aborted"))),
+        "1 application error on all 3",
+    );
+}
+
+#[test]
+fn the_hosts_on_a_wrappers_first_line_hold_for_the_error_inside_it() {
+    let stack = |rank| {
+        format!(
+            "MPICH ERROR [Rank {rank}] [job id 71.0] [Tue Mar  4 10:00:00 2031] [n0{rank}] - Abort(5): Fatal error in PMPI_Send: Other MPI error, error stack:
+             MPIDI_OFI_send_normal(368): OFI tagged senddata failed (ofi_send.h:368:MPIDI_OFI_send_normal:Bad address)\n"
+        )
+    };
+    check(log(&(stack(1) + &stack(2))).nodes("n[01-02]"), "1 network ofi-post-failed-bad-address on all 2");
+}
+
+#[test]
+fn the_hosts_in_a_log_are_not_all_if_it_shows_that_there_were_more() {
+    let crashes =
+        |a, b| format!("srun: error: n05: task {a}: Bus error\nsrun: error: n09: task {b}: Bus error");
+    check(crashes(3, 70), "1 application bus-error on all 2");
+    check(
+        format!("Data for node: n01 Num slots: 4\n{}", crashes(3, 70)),
+        "2 application bus-error on n05 n09",
+    );
+    check(crashes(300, 570), "1 application bus-error on n05 n09");
+    check(format!("SLURM_NNODES=8\n{}", crashes(3, 70)), "2 application bus-error on n05 n09");
+}
+
+#[test]
+fn a_clean_up_kill_places_no_crash() {
+    let killed = |host| format!("=   RANK 9 PID 410 RUNNING AT {host}\n=   KILLED BY SIGNAL: 9 (Killed)\n");
+    let kills = killed("n02") + &killed("n03");
+    check(
+        format!("Program received signal SIGFPE: erroneous\n{kills}"),
+        "1 application floating-point-exception",
+    );
+}
+
+#[test]
+fn the_reporter_of_a_node_failure_is_its_origin_if_the_job_had_no_other_node() {
+    let report =
+        "slurmstepd: error: *** JOB 71 ON n01 CANCELLED AT 2031-03-04T10:00:00 DUE TO NODE FAILURE ***";
+    let stuck = format!(
+        "{report}\nslurmstepd: error: Container 9 in cgroup plugin has 2 processes, giving up after 63 sec"
+    );
+    check(log(report).nodes("n01"), "1 node node-failure on n01?");
+    check(format!("SLURM_JOB_NUM_NODES=1\n{report}"), "2 node node-failure on n01?");
+    check(&stuck, "1 node node-failure on n01?");
+    check(log(&stuck).nodes("n[01-02]"), "1 node node-failure");
+}
+
+#[test]
+fn a_peer_is_read_in_any_form_of_address() {
+    for (own, peer) in
+        [("fd00:7::3", "fd00:7::3"), ("fe80::a:3%ib0", "fe80::a:3%ib1"), ("10.0.0.3", "::ffff:10.0.0.3")]
+    {
+        check(
+            format!(
+                "n03:1:1 [0] NCCL INFO Bootstrap : Using ib0:{own}<0>
+                 n01:1:2 [0] net_ib.cc:1 NCCL WARN NET/IB : Got completion from peer {peer}<4001> with error 12"
+            ),
+            "2 network ib-retry-exceeded on n03",
+        );
+    }
+    check("send failed: Connection reset by peer, remote_host=n03", "1 network connection-lost on n03");
+}
+
+#[test]
+fn the_node_that_reports_a_failed_exchange_is_spared() {
+    check(
+        "[n02:41:0:41] ud_ep.c:9  Fatal: UD endpoint 0x1: unhandled timeout error",
+        "1 network ucx-connect-failed",
+    );
+    check(
+        "n02:1:2 [0] proxy.cc:9 NCCL WARN Socket recv failed while polling for opId=0x1",
+        "1 network nccl-proxy-failed",
+    );
+    check("RuntimeError: timed out waiting for rank 3\nsrun: error: n02: task 1: Aborted", "1 network error");
+    let start = |rank| {
+        format!(
+            "8: [PE_8]:inet_connect:inet_connect: connect failed after 301 attempts
+             {rank}: Fatal error in PMPI_Init: Other MPI error, error stack:
+             srun: error: n02: tasks 8-9: Exited with exit code 255"
+        )
+    };
+    check(start(8), "1 network cray-pmi-connect");
+    check(start(9), "2 setup mpi-init-failed on n02");
+}
+
+#[test]
+fn a_missing_gpu_is_the_nodes_fault_only_beside_nodes_that_had_theirs() {
+    let failure =
+        "CUDA error: no CUDA-capable device is detected\nsrun: error: n02: task 1: Exited with exit code 1";
+    let others = |how| format!("srun: error: n01: task 0: {how}\nsrun: error: n03: task 2: {how}");
+    check(failure, "1 setup cuda-no-device on n02");
+    check(format!("{failure}\n{}", others("Terminated")), "1 node cuda-no-device on n02");
+    check(format!("{failure}\n{}", others("Exited with exit code 1")), "1 setup cuda-no-device on all 3");
+}
+
+#[test]
+fn a_name_ends_where_a_process_id_is_glued_to_it() {
+    check(
+        "n-02.hpc.example.org.410hfi_userinit: assign_context command failed: Device or resource busy",
+        "1 setup psm-no-context on n-02.hpc.example.org",
+    );
+}

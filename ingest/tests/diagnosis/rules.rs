@@ -92,3 +92,22 @@ fn the_fingerprint_changes_with_the_rules_alone() {
     assert_ne!(of(SEAT_RULE), CATALOGUE.fingerprint());
     assert_ne!(of(SEAT_RULE), of(&SEAT_RULE.replace("setup", "limit")));
 }
+
+#[test]
+fn a_sites_foreword_is_a_verdict() {
+    let rule = SEAT_RULE.replace("phrases", "kind = 'fallout'\nforeword = true\nphrases");
+    let catalogue = site(&rule).unwrap();
+    let under = |text: &str| summarise(&catalogue, &scan(&catalogue, text.as_bytes()));
+    assert!(catalogue.check().is_empty());
+    assert_eq!(under("all seats are taken on n04"), "1 setup no-seat");
+    assert_eq!(
+        under("all seats are taken on n04\nsrun: error: n02: task 1: Killed"),
+        "2 unknown killed on n02"
+    );
+}
+
+#[test]
+fn evidence_of_the_first_version_is_still_read() {
+    let evidence = serde_json::from_str(include_str!("evidence-v1.json")).unwrap();
+    assert_eq!(summarise(&CATALOGUE, &evidence), "3 application error on n02");
+}

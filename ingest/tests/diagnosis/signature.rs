@@ -96,3 +96,18 @@ fn the_glossary_keeps_codes_and_nothing_that_a_user_chose() {
         glossary.error(None, "EDAC MC1: 1 UE on CPU_SrcID#0_MC#1_Chan#2_DIMM#0 (channel:2 slot:0) for bob");
     assert!(memory.to_string().ends_with(": CPU_SrcID#0_MC#1_Chan#2_DIMM#0, channel 2, slot 0"), "{memory}");
 }
+
+#[test]
+fn a_missing_input_script_and_directory_are_three_mistakes() {
+    let missing = |what: &str| id(&format!("{what}: No such file or directory"));
+    let ids = ["fopen in.nc", "job.sh: line 2: ./post.sh", "job.sh: line 2: cd: run"].map(missing);
+    assert_eq!(ids, ["file-not-found", "script-file-missing", "script-directory-missing"]);
+}
+
+#[test]
+fn a_job_id_run_as_a_command_splits_no_signature() {
+    let unknown = |name: &str| id(&format!("job.sh: line 2: {name}: command not found"));
+    assert_eq!(unknown("4410071"), unknown("4410095_3"));
+    assert_ne!(unknown("g09"), unknown("g16"));
+    assert_eq!(unknown("solver"), id("/var/spool/job71/slurm_script: 2: solver: not found"));
+}

@@ -14,7 +14,7 @@ use rapsheet_agent::output;
 use rapsheet_ingest::diagnosis::Diagnosis;
 use rapsheet_ingest::job::{Facts, JobId};
 use rapsheet_ingest::nodes::Aliases;
-use rapsheet_ingest::{Catalogue, Evidence, diagnose, scan, ticket};
+use rapsheet_ingest::{Candidate, Catalogue, Evidence, diagnose, explain, scan, ticket};
 use serde::Serialize;
 
 use super::RuleArgs;
@@ -30,6 +30,9 @@ pub struct Args {
     /// Take every file, and every job within a pasted ticket, as a job of its own
     #[arg(long)]
     each: bool,
+    /// Also list every line that could have been the cause, and why it won or lost
+    #[arg(long)]
+    explain: bool,
     #[command(flatten)]
     rules: RuleArgs,
 }
@@ -44,7 +47,16 @@ struct Job {
     /// Where it starts in the file.
     line: u64,
     #[serde(flatten)]
+    analysis: Analysis,
+}
+
+#[derive(Serialize)]
+struct Analysis {
+    #[serde(flatten)]
     diagnosis: Diagnosis,
+    /// Only with `--explain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    candidates: Option<Vec<Candidate>>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -53,7 +65,8 @@ pub fn run(args: Args) -> Result<()> {
     let logs = args.files.iter().map(|path| Log::read(&catalogue, path));
     let mut out = output::stdout();
     let written = if args.each {
-        let jobs: Vec<_> = logs.map_ok(|log| jobs_in(&catalogue, &log)).flatten_ok().try_collect()?;
+        let jobs: Vec<_> =
+            logs.map_ok(|log| jobs_in(&catalogue, &log, args.explain)).flatten_ok().try_collect()?;
         if args.json {
             jobs.iter().try_for_each(|job| json_line(&mut out, job))
         } else {
@@ -62,26 +75,33 @@ pub fn run(args: Args) -> Result<()> {
     } else {
         let logs: Vec<_> = logs.try_collect()?;
         warn_of_several_jobs(&logs);
-        let diagnosis =
-            of_logs(&catalogue, &logs.iter().map(|log| (&*log.name, &log.evidence)).collect_vec());
-        if args.json { json_line(&mut out, &diagnosis) } else { render::diagnosis(&mut out, &diagnosis) }
+        let logs = logs.iter().map(|log| (&*log.name, &log.evidence)).collect_vec();
+        let analysis = of_logs(&catalogue, &logs, args.explain);
+        if args.json { json_line(&mut out, &analysis) } else { render::analysis(&mut out, &analysis) }
     };
     Ok(written?)
 }
 
-fn of_logs(catalogue: &Catalogue, logs: &[(&str, &Evidence)]) -> Diagnosis {
-    diagnose(catalogue, logs, &Facts::default(), &Aliases::default())
+fn of_logs(catalogue: &Catalogue, logs: &[(&str, &Evidence)], explained: bool) -> Analysis {
+    let facts = Facts::default();
+    Analysis {
+        diagnosis: diagnose(catalogue, logs, &facts, &Aliases::default()),
+        candidates: explained.then(|| explain(catalogue, logs, &facts)),
+    }
 }
 
 fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     writeln!(out, "{}", serde_json::to_string(value)?)
 }
 
-fn jobs_in(catalogue: &Catalogue, log: &Log) -> Vec<Job> {
+fn jobs_in(catalogue: &Catalogue, log: &Log, explained: bool) -> Vec<Job> {
     let job = |part: Option<&ticket::Job>, evidence: &Evidence| {
-        let mut diagnosis = of_logs(catalogue, &[(&log.name, evidence)]);
+        let Analysis { mut diagnosis, mut candidates } =
+            of_logs(catalogue, &[(&log.name, evidence)], explained);
         let cause = diagnosis.cause.iter_mut().filter_map(|cause| cause.line.as_mut());
-        for line in cause.chain(diagnosis.fallout.iter_mut().map(|fallout| &mut fallout.line)) {
+        let fallout = diagnosis.fallout.iter_mut().map(|fallout| &mut fallout.line);
+        let explained = candidates.iter_mut().flatten().map(|candidate| &mut candidate.line);
+        for line in cause.chain(fallout).chain(explained) {
             *line = part.map_or(*line, |part| part.line_in_ticket(*line));
         }
         let headed = part.and_then(|part| part.job_id.as_ref()).map(JobId::to_string);
@@ -90,7 +110,7 @@ fn jobs_in(catalogue: &Catalogue, log: &Log) -> Vec<Job> {
             date: part.and_then(|part| part.date.clone()),
             file: log.name.clone(),
             line: part.map_or(1, |part| part.first_line),
-            diagnosis,
+            analysis: Analysis { diagnosis, candidates },
         }
     };
     match &log.parts[..] {

@@ -4,17 +4,41 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use itertools::Itertools;
+use rapsheet_ingest::Candidate;
 use rapsheet_ingest::diagnosis::{Diagnosis, Fallout, Origin, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
 
-use super::Job;
+use super::{Analysis, Job};
 use crate::base::text::format::count;
 
 /// More nodes or ranks than this are folded or counted.
 const MAX_LISTED: usize = 8;
 const MAX_FALLOUT_WIDTH: usize = 110;
 
-pub fn diagnosis(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
+pub fn analysis(out: &mut impl Write, analysis: &Analysis) -> io::Result<()> {
+    diagnosis(out, &analysis.diagnosis)?;
+    match analysis.candidates.as_deref() {
+        None => Ok(()),
+        Some([]) => writeln!(out, "\nNo rule finds trouble in any line."),
+        Some(candidates) => {
+            writeln!(out, "\nCandidates")?;
+            candidates.iter().try_for_each(|one| candidate(out, one))
+        }
+    }
+}
+
+fn candidate(out: &mut impl Write, candidate: &Candidate) -> io::Result<()> {
+    let Candidate { file, line, rule, kind, text, outcome, .. } = candidate;
+    let mark = if candidate.chosen { '*' } else { ' ' };
+    let times =
+        if candidate.count > 1 { format!(", {}", count(candidate.count, "line")) } else { String::new() };
+    let heading = format!("{mark} {file}:{line}  {kind}, rule {rule}{times}");
+    let quoted = text.lines().map(|line| format!("    > {line}"));
+    let mut lines = [heading].into_iter().chain(quoted).chain([format!("    {outcome}")]);
+    lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
+}
+
+fn diagnosis(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let (Some(cause), Some(signature)) = (&diagnosis.cause, &diagnosis.signature) else {
         return writeln!(out, "Nothing shows a failure.");
     };
@@ -49,14 +73,15 @@ pub fn jobs(out: &mut impl Write, jobs: &[Job]) -> io::Result<()> {
                 job.line
             ))
         )?;
-        diagnosis(out, &job.diagnosis)?;
+        analysis(out, &job.analysis)?;
         writeln!(out)?;
     }
-    let failed = jobs.iter().filter(|job| job.diagnosis.failed).count();
+    let failed = jobs.iter().filter(|job| job.analysis.diagnosis.failed).count();
     writeln!(out, "== {}, {failed} failed", count(jobs.len(), "job"))?;
     row(out, "Nodes", &repeats(nodes(jobs), "No node is the origin of more than one failure."))?;
     let signatures = jobs.iter().filter_map(|job| {
-        job.diagnosis
+        job.analysis
+            .diagnosis
             .signature
             .as_ref()
             .map(|signature| (format!("{} [{}]", signature.title, signature.id), job))
@@ -66,9 +91,9 @@ pub fn jobs(out: &mut impl Write, jobs: &[Job]) -> io::Result<()> {
 
 /// Each origin with its job. A machine goes by one name, even if only one job proves its alias.
 fn nodes(jobs: &[Job]) -> Vec<(String, &Job)> {
-    let local = jobs.iter().filter(|job| job.diagnosis.origin_scope == OriginScope::Some);
+    let local = jobs.iter().filter(|job| job.analysis.diagnosis.origin_scope == OriginScope::Some);
     let origins =
-        local.flat_map(|job| job.diagnosis.origin.iter().map(move |node| (node, job))).collect_vec();
+        local.flat_map(|job| job.analysis.diagnosis.origin.iter().map(move |node| (node, job))).collect_vec();
     let mut name_of = std::collections::HashMap::new();
     for (node, _) in origins.iter().sorted_by_key(|(node, _)| Reverse(node.aliases.len())) {
         for name in [&node.name].into_iter().chain(&node.aliases) {

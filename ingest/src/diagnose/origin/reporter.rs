@@ -29,6 +29,11 @@ impl Tracer<'_> {
             let rest = nodes.hosts().map(|host| Pointer::to(host, true));
             located = self.locate((named.into_iter().chain(rest).collect(), why));
         }
+        if self.has_a_copy_for_each_task(lead) {
+            let (named, why) = self.reporters(lead, alike);
+            let rest = self.machines.named(false).map(|machine| Pointer::to(machine.name, true));
+            located = self.locate((named.into_iter().chain(rest).collect(), why));
+        }
         let count = located.origin.len();
         let everywhere = match self.machines.node_count() {
             Some(nodes) => nodes > 1 && count >= nodes,
@@ -39,6 +44,17 @@ impl Tracer<'_> {
             located.why = "It arose on every node of the job, so it is evidence against none.".into();
         }
         located
+    }
+
+    /// Teardown may reach the tasks that printed an error before they can exit. With one task on each node,
+    /// the copies may as well be those of one node's workers.
+    fn has_a_copy_for_each_task(&self, lead: Lead) -> bool {
+        if !lead.sites.is_empty() || lead.count < 2 {
+            return false;
+        }
+        let tasks = self.layout.ranks(Numbering::Rank);
+        let is_whole = tasks.last().is_some_and(|&last| last as usize + 1 == tasks.len());
+        is_whole && tasks.len() as u64 == lead.count && tasks.len() > self.machines.named(false).count()
     }
 
     fn reporters(&self, lead: Lead, alike: &[Lead]) -> Traced {
@@ -132,8 +148,7 @@ impl Tracer<'_> {
         };
         let deaths =
             leads.iter().filter(|lead| lead.kind.is_death() || lead.kind == Kind::Fault).filter(in_reach);
-        let deaths = deaths
-            .filter(|lead| !stopped(lead) && !alike.iter().any(|own| std::ptr::eq(own.clue, lead.clue)));
+        let deaths = deaths.filter(|lead| !stopped(lead) && !alike.iter().any(|own| own.is(lead)));
         // A kill is how launchers clean up. It is also how memory runs out, but any other death says more.
         let deaths = deaths
             .filter(|lead| !(lead.is_kill() && lead.may_be_teardown()) || cause.domain() == Domain::Limit)

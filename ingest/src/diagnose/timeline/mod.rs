@@ -31,10 +31,10 @@ pub(super) struct Timeline<'a> {
 }
 
 /// A line that a step found, with those that it tried first and why each gave way.
-pub(super) struct Pick<'a> {
+struct Pick<'a> {
     lead: Lead<'a>,
     reason: Reason,
-    pub gave_way: Vec<(Lead<'a>, &'static str)>,
+    gave_way: Vec<(Lead<'a>, &'static str)>,
 }
 
 type Step<'a> = (&'static str, fn(&Timeline<'a>) -> Option<Pick<'a>>);
@@ -63,8 +63,43 @@ impl<'a> Timeline<'a> {
         Some(Choice { lead: inner.unwrap_or(lead), reason, wrapper: inner.map(|_| lead) })
     }
 
+    /// What became of each line that tells of trouble, in words.
+    pub fn outcomes(&self) -> Vec<(Lead<'a>, String)> {
+        let (decision, choice) = (self.decide(), self.choose());
+        let outcome = |lead: &Lead| {
+            let Some(((step, pick), choice)) = decision.as_ref().zip(choice) else {
+                return self.why_passed_over(lead, None);
+            };
+            if lead.is(&choice.lead) {
+                format!("Chosen by the step \"{step}\". {}", choice.reason.sentence())
+            } else if lead.is(&pick.lead) {
+                "Gives way: it wraps the chosen line.".into()
+            } else if let Some((_, why)) = pick.gave_way.iter().find(|(earlier, _)| lead.is(earlier)) {
+                format!("Gives way: {why}.")
+            } else {
+                self.why_passed_over(lead, Some(&choice.lead))
+            }
+        };
+        self.all.iter().filter(|lead| lead.kind.is_trouble()).map(|lead| (*lead, outcome(lead))).collect()
+    }
+
+    fn why_passed_over(&self, lead: &Lead, chosen: Option<&Lead>) -> String {
+        match (self.why_set_aside(lead), chosen) {
+            (Some(why), _) => format!("Set aside: {why}."),
+            _ if lead.softened => "Passed over: it is marked as a mere warning.".into(),
+            (_, Some(chosen)) if chosen.line < lead.line => {
+                "Passed over: it follows the chosen line, and does not explain it.".into()
+            }
+            _ if lead.kind == Kind::Warning && lead.outlived => {
+                "Passed over: jobs live through it, or this one did.".into()
+            }
+            (_, Some(_)) => "Passed over: the chosen line says more.".into(),
+            (_, None) => "Passed over: no failure follows it, and the log does not end there.".into(),
+        }
+    }
+
     /// The name of the step that decides, and what it found.
-    pub fn decide(&self) -> Option<(&'static str, Pick<'a>)> {
+    fn decide(&self) -> Option<(&'static str, Pick<'a>)> {
         Self::STEPS.into_iter().find_map(|(name, step)| Some((name, step(self)?)))
     }
 
@@ -86,7 +121,10 @@ impl<'a> Timeline<'a> {
     fn ending(&self) -> Option<Pick<'a>> {
         let endings = self.open.iter().filter(|lead| matches!(lead.kind, Kind::Verdict | Kind::Fallout));
         let telling = endings.min_by_key(|lead| (lead.domain() == Domain::Unknown, lead.kind))?;
-        Some(Pick::of(*telling, Reason::Teardown))
+        Some(Pick::of(
+            *telling,
+            if telling.kind == Kind::Verdict { Reason::Verdict } else { Reason::Teardown },
+        ))
     }
 
     fn first(&self, kind: Kind) -> Option<Lead<'a>> {

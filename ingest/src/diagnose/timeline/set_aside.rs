@@ -16,7 +16,7 @@ impl<'a> Timeline<'a> {
         ("the job worked on, and ended for another reason", Self::ended_much_later),
     ];
 
-    pub fn why_set_aside(&self, lead: &Lead) -> Option<&'static str> {
+    pub(super) fn why_set_aside(&self, lead: &Lead) -> Option<&'static str> {
         Self::SET_ASIDE.into_iter().find_map(|(why, holds)| holds(self, lead).then_some(why))
     }
 

@@ -57,6 +57,7 @@ fn can_explain(warning: &Lead, failure: &Lead) -> bool {
     // A script, or a program that says so, goes on without what it could not find.
     let did_without = warning.domain() == Domain::Setup && (warning.softened || warning.of_script);
     match failure.kind {
+        _ if warning.kind == Kind::Verdict => failure.kind == Kind::Exit && !failure.is_kill(),
         Kind::Exit => !warning.softened || is_known && !did_without,
         Kind::Abort => (!warning.softened || is_known) && (!did_without || warning.undermines()),
         Kind::Signal => !warning.softened && !did_without,
