@@ -7,9 +7,13 @@ use strum::VariantNames;
 
 use super::error::{Error, Result};
 
-/// A form sends a blank for a field that was left alone.
+/// A form sends a blank for a field that was left alone, and so does a script's unset variable.
+pub fn filled(value: &str) -> Option<&str> {
+    Some(value.trim()).filter(|value| !value.is_empty())
+}
+
 pub fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().map(str::trim).filter(|value| !value.is_empty())
+    value.as_deref().and_then(filled)
 }
 
 pub fn parsed<T: FromStr<Err: Display>>(name: &str, value: &Option<String>) -> Result<Option<T>> {

@@ -1,16 +1,24 @@
-//! What `from` and `to` mean, wherever they are asked for.
+//! Local times, and what `from` and `to` mean, wherever they are asked for.
 
 use std::str::FromStr;
 
-use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
-use chrono_tz::{GapInfo, Tz};
+use chrono::{
+    DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
+};
+use chrono_tz::Tz;
 use serde::{Deserialize, Deserializer, de};
 
-/// The first moment of a day. Where clocks skip midnight, it is when they resume; where they repeat it, the first.
+/// When a zone's clocks show this time. Of a time that they repeat, it is the first. One that they skip is
+/// read as if they had not changed yet.
+pub fn instant(local: NaiveDateTime, zone: Tz) -> DateTime<Utc> {
+    match local.and_local_timezone(zone).earliest() {
+        Some(at) => at.to_utc(),
+        None => (local - zone.offset_from_utc_datetime(&(local - Days::new(1))).fix()).and_utc(),
+    }
+}
+
 pub fn day_start(day: NaiveDate, zone: Tz) -> DateTime<Utc> {
-    let midnight = day.and_time(NaiveTime::MIN);
-    let start = midnight.and_local_timezone(zone).earliest();
-    start.or_else(|| GapInfo::new(&midnight, &zone)?.end).map_or(midnight.and_utc(), |start| start.to_utc())
+    instant(day.and_time(NaiveTime::MIN), zone)
 }
 
 /// One end of a stretch of time.

@@ -1,15 +1,11 @@
 //! The clusters that a view covers.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use chrono_tz::Tz;
 use itertools::Itertools;
 use sqlx::PgPool;
 
 use super::Cluster;
 use crate::base::error::Result;
-use crate::nodes::{Directory, Names};
 
 pub struct Scope {
     pub clusters: Vec<Cluster>,
@@ -36,19 +32,5 @@ impl Scope {
     /// The clusters' own zone if they agree on one.
     pub fn zone(&self) -> Tz {
         self.clusters.iter().map(|cluster| cluster.time_zone).all_equal_value().unwrap_or(Tz::UTC)
-    }
-
-    /// The nodes of those of its clusters that are among `ids`.
-    pub async fn directories(
-        &self,
-        db: &PgPool,
-        names: &Names,
-        ids: &[i32],
-    ) -> Result<HashMap<i32, Arc<Directory>>> {
-        let mut directories = HashMap::new();
-        for cluster in self.clusters.iter().filter(|cluster| ids.contains(&cluster.id)) {
-            directories.insert(cluster.id, names.directory(db, cluster).await?);
-        }
-        Ok(directories)
     }
 }

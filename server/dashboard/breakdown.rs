@@ -66,7 +66,7 @@ pub struct SizeShare {
 pub async fn of(sources: &Sources, scope: &Scope, failures: &[Occurrence]) -> Result<Breakdown> {
     let placed = failures.iter().filter(|failure| !failure.origin_ids.is_empty());
     let cluster_ids = placed.clone().map(|failure| failure.cluster_id).unique().collect_vec();
-    let directories = scope.directories(&sources.db, &sources.names, &cluster_ids).await?;
+    let directories = sources.names.directories(&sources.db, scope, &cluster_ids).await?;
     let origins = placed.flat_map(|failure| {
         let directory = &directories[&failure.cluster_id];
         let nodes = failure.origin_ids.iter().filter_map(|&id| directory.index_of_name_id(id));

@@ -16,6 +16,7 @@ use sqlx::{PgExecutor, PgPool};
 
 use crate::base::error::Result;
 use crate::clusters::Cluster;
+use crate::clusters::scope::Scope;
 
 #[derive(Debug, Clone, sqlx::FromRow)]
 struct NameRow {
@@ -68,6 +69,20 @@ impl Names {
             Some((cached, directory)) if *cached == stamp => Ok(directory.clone()),
             _ => Ok(slot.insert((stamp, load(db, cluster).await?)).1.clone()),
         }
+    }
+
+    /// The nodes of those of the scope's clusters that are among `ids`.
+    pub async fn directories(
+        &self,
+        db: &PgPool,
+        scope: &Scope,
+        ids: &[i32],
+    ) -> Result<HashMap<i32, Arc<Directory>>> {
+        let mut directories = HashMap::new();
+        for cluster in scope.clusters.iter().filter(|cluster| ids.contains(&cluster.id)) {
+            directories.insert(cluster.id, self.directory(db, cluster).await?);
+        }
+        Ok(directories)
     }
 
     /// A directory with the cluster's current aliases, which may lack its newest names. It costs an

@@ -172,7 +172,7 @@ pub async fn similar(
 
 pub async fn summaries(db: &PgPool, names: &Names, scope: &Scope, rows: Vec<Row>) -> Result<Vec<JobSummary>> {
     let placed = rows.iter().filter(|row| !row.pointed_at().is_empty());
-    let directories = scope.directories(db, names, &placed.map(|row| row.cluster_id).collect_vec()).await?;
+    let directories = names.directories(db, scope, &placed.map(|row| row.cluster_id).collect_vec()).await?;
     let summary = |row: Row| {
         let nodes = row.pointed_at().iter().filter_map(|&id| directories[&row.cluster_id].by_name_id(id));
         let origin = nodes.unique_by(|node| node.index).map(|node| &node.name).collect_vec();
@@ -267,7 +267,7 @@ async fn name_ids(
     let Some(hostlist) = parsed::<Hostlist>(name, value)? else { return Ok(None) };
     limits.check_hosts(&hostlist).map_err(Error::BadInput)?;
     let mut ids = Vec::new();
-    for directory in scope.directories(db, names, &scope.ids()).await?.values() {
+    for directory in names.directories(db, scope, &scope.ids()).await?.values() {
         let nodes = hostlist.hosts().filter_map(|host| directory.find(host.as_str()));
         ids.extend(nodes.flat_map(|node| &node.name_ids));
     }
