@@ -6,9 +6,9 @@ use std::io::Read;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::batch::ids_of;
 use super::commit::{LARGE_BATCHES_AT_ONCE, commit};
 use super::ndjson::Records;
+use super::run_set::ids_of;
 use super::submission::{Refusal, Submission, Writer};
 use crate::base::error::{Error, LineError, Receipt, Result};
 use crate::intake::Intake;
@@ -19,7 +19,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const BATCH_HOSTS: usize = 200_000;
 
 #[derive(Default)]
-struct Batch {
+struct LineBatch {
     lines: Vec<u64>,
     submissions: Vec<Submission>,
     refused: Vec<(u64, Refusal)>,
@@ -77,7 +77,7 @@ type Outcome = (u64, Vec<(u64, Refusal)>);
 
 async fn store_batch(
     intake: Intake,
-    Batch { lines, submissions, mut refused, .. }: Batch,
+    LineBatch { lines, submissions, mut refused, .. }: LineBatch,
 ) -> Result<Outcome> {
     let outcomes = if submissions.is_empty() { Vec::new() } else { commit(&intake, submissions).await? };
     let stored = outcomes.iter().flatten().count() as u64;
@@ -103,8 +103,12 @@ impl Tally {
     }
 }
 
-fn read_batch(intake: &Intake, records: &mut Records<impl Read>, writer: &Writer) -> Result<Option<Batch>> {
-    let (mut batch, mut count) = (Batch::default(), 0);
+fn read_batch(
+    intake: &Intake,
+    records: &mut Records<impl Read>,
+    writer: &Writer,
+) -> Result<Option<LineBatch>> {
+    let (mut batch, mut count) = (LineBatch::default(), 0);
     while count < BATCH_RECORDS && batch.bytes < BATCH_BYTES && batch.hosts < BATCH_HOSTS {
         let Some(line) = records.next_line()? else { break };
         count += 1;

@@ -1,14 +1,14 @@
-//! The transaction of an upload: locks its jobs, lets a `Batch` take the records, and has `save` write.
+//! The transaction of an upload: locks its jobs, lets a `RunSet` take the records, and has `save` write.
 
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Diagnosis;
 use rapsheet_ingest::job::ClusterName;
 use tokio::sync::Semaphore;
 
-use super::batch::{Batch, Placed, ids_of};
 use super::open_run::OpenRun;
+use super::run_set::{Placed, RunSet, ids_of};
 use super::save;
-use super::save::Sites;
+use super::save::ClusterContexts;
 use super::submission::{Refusal, Submission};
 use crate::base::error::Result;
 use crate::intake::Intake;
@@ -37,10 +37,10 @@ pub(super) async fn commit(
     intake: &Intake,
     submissions: Vec<Submission>,
 ) -> Result<Vec<Result<Stored, Refusal>>> {
-    let mut sites = Sites::default();
+    let mut contexts = ClusterContexts::default();
     let mut cluster_ids = Vec::with_capacity(submissions.len());
     for submission in &submissions {
-        cluster_ids.push(sites.ensure(intake, &submission.record.cluster).await?);
+        cluster_ids.push(contexts.ensure(intake, &submission.record.cluster).await?);
     }
     let jobs = cluster_ids.iter().zip(&submissions);
     let jobs =
@@ -52,22 +52,22 @@ pub(super) async fn commit(
     let mut tx = intake.db.begin().await?;
     let fresh = runs::lock_jobs(&mut tx, &jobs, submissions.len(), log_count).await?;
     let stored = runs::of_jobs_for_update(&mut tx, &jobs).await?;
-    let mut batch = Batch::new(OpenRun::load(&mut tx, stored).await?, fresh);
+    let mut run_set = RunSet::new(OpenRun::load(&mut tx, stored).await?, fresh);
     let mut placed = Vec::with_capacity(submissions.len());
     for (cluster_id, submission) in cluster_ids.into_iter().zip(submissions) {
-        placed.push(batch.take(&mut tx, cluster_id, submission).await?);
+        placed.push(run_set.take(&mut tx, cluster_id, submission).await?);
     }
-    let runs = batch.finish(placed.iter_mut().flatten());
-    let (runs, readings) = save::read_changed(intake, &sites, runs).await?;
+    let runs = run_set.finish(placed.iter_mut().flatten());
+    let (runs, results) = save::diagnose_changed(intake, &contexts, runs).await?;
     let outcome = |placed: Placed| {
-        let (open, reading) = (&runs[placed.run], &readings[placed.run]);
-        let site = sites.of(&open.run);
-        let diagnosis = placed.named_log.map(|hash| match reading {
-            Some(reading) if open.logs.len() == 1 => reading.diagnosis.clone(),
-            _ => open.diagnose_only(&intake.catalogue, site, hash.as_bytes()),
+        let (open, result) = (&runs[placed.run], &results[placed.run]);
+        let context = contexts.of(&open.run);
+        let diagnosis = placed.named_log.map(|hash| match result {
+            Some(result) if open.logs.len() == 1 => result.diagnosis.clone(),
+            _ => open.diagnose_only(&intake.catalogue, context, hash.as_bytes()),
         });
         Stored {
-            cluster: site.cluster.name.clone(),
+            cluster: context.cluster.name.clone(),
             job_id: open.run.job_id.clone(),
             run_id: open.run.id,
             diagnosis,
@@ -75,6 +75,6 @@ pub(super) async fn commit(
         }
     };
     let outcomes = placed.into_iter().map(|placed| placed.map(outcome)).collect();
-    save::write(intake, tx, &sites, runs, readings).await?;
+    save::write(intake, tx, &contexts, runs, results).await?;
     Ok(outcomes)
 }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::open_run::OpenRun;
 use super::save;
-use super::save::Sites;
+use super::save::ClusterContexts;
 use crate::base::error::{Error, Result};
 use crate::base::text::format::shortened;
 use crate::clusters::Cluster;
@@ -42,8 +42,8 @@ pub async fn correct(
     by: &str,
 ) -> Result<()> {
     let directory = intake.names.directory(&intake.db, cluster).await?;
-    let mut sites = Sites::default();
-    sites.add(intake, cluster.clone()).await?;
+    let mut contexts = ClusterContexts::default();
+    contexts.add(intake, cluster.clone()).await?;
     let mut tx = intake.db.begin().await?;
     let stored = runs::by_ids_for_update(&mut tx, &[run_id]).await?;
     let mut open =
@@ -58,13 +58,13 @@ pub async fn correct(
     };
     corrections::set(&mut tx, run_id, correction.as_ref()).await?;
     (open.correction, open.stale) = (correction, true);
-    let (runs, readings) = save::read_changed(intake, &sites, vec![open]).await?;
-    if runs[0].correction.is_some() && !readings.iter().flatten().any(|reading| reading.diagnosis.failed) {
+    let (runs, results) = save::diagnose_changed(intake, &contexts, vec![open]).await?;
+    if runs[0].correction.is_some() && !results.iter().flatten().any(|result| result.diagnosis.failed) {
         return Err(Error::Conflict(
             "this run did not fail, so it has no origin or domain to correct".into(),
         ));
     }
-    save::write(intake, tx, &sites, runs, readings).await?;
+    save::write(intake, tx, &contexts, runs, results).await?;
     Ok(())
 }
 

@@ -145,29 +145,29 @@ fn fill_from_step(run: &mut Run, record: &JobRecord, step: &str) {
 }
 
 /// Fills a run's gaps from a duplicate of it, and says whether that gave it an allocation.
-pub(super) fn fill_from_twin(run: &mut Run, twin: &Run) -> bool {
-    let mut twin = twin.clone();
-    typed::settle_twins(run, &mut twin);
-    twin.steps().iter().for_each(|step| add_step(run, step.clone()));
-    let got_nodes = fill(&mut run.nodes, twin.nodes);
+pub(super) fn fill_from_duplicate(run: &mut Run, duplicate: &Run) -> bool {
+    let mut duplicate = duplicate.clone();
+    typed::settle_duplicates(run, &mut duplicate);
+    duplicate.steps().iter().for_each(|step| add_step(run, step.clone()));
+    let got_nodes = fill(&mut run.nodes, duplicate.nodes);
     let filled = Fact::Nodes.bit_if(got_nodes)
-        | Fact::Start.bit_if(fill(&mut run.started_at, twin.started_at))
-        | Fact::End.bit_if(fill(&mut run.ended_at, twin.ended_at))
-        | Fact::Tasks.bit_if(fill(&mut run.task_count, twin.task_count))
-        | Fact::Outcome.bit_if(fill(&mut run.state, twin.state));
-    run.from_steps |= filled & twin.from_steps;
-    run.self_reported |= twin.self_reported;
-    fill(&mut run.name_ids, twin.name_ids);
-    fill(&mut run.user_name, twin.user_name);
-    fill(&mut run.name, twin.name);
-    fill(&mut run.partition, twin.partition);
-    fill(&mut run.node_count, twin.node_count);
-    fill(&mut run.exit_code, twin.exit_code);
-    fill(&mut run.failed_node, twin.failed_node);
-    fill(&mut run.no_log_reason, twin.no_log_reason);
-    fill(&mut run.cancelled_by, twin.cancelled_by);
-    run.never_started = (run.never_started || twin.never_started) && run.nodes.is_none();
-    run.log_modified_at = run.log_modified_at.max(twin.log_modified_at);
+        | Fact::Start.bit_if(fill(&mut run.started_at, duplicate.started_at))
+        | Fact::End.bit_if(fill(&mut run.ended_at, duplicate.ended_at))
+        | Fact::Tasks.bit_if(fill(&mut run.task_count, duplicate.task_count))
+        | Fact::Outcome.bit_if(fill(&mut run.state, duplicate.state));
+    run.from_steps |= filled & duplicate.from_steps;
+    run.self_reported |= duplicate.self_reported;
+    fill(&mut run.name_ids, duplicate.name_ids);
+    fill(&mut run.user_name, duplicate.user_name);
+    fill(&mut run.name, duplicate.name);
+    fill(&mut run.partition, duplicate.partition);
+    fill(&mut run.node_count, duplicate.node_count);
+    fill(&mut run.exit_code, duplicate.exit_code);
+    fill(&mut run.failed_node, duplicate.failed_node);
+    fill(&mut run.no_log_reason, duplicate.no_log_reason);
+    fill(&mut run.cancelled_by, duplicate.cancelled_by);
+    run.never_started = (run.never_started || duplicate.never_started) && run.nodes.is_none();
+    run.log_modified_at = run.log_modified_at.max(duplicate.log_modified_at);
     got_nodes
 }
 

@@ -17,7 +17,7 @@ pub(super) type Pair = (NodeName, NodeName);
 
 /// Parts the pairs that a run's logs prove into those to believe and those that its allocation refutes.
 /// A job can speak only for its own nodes.
-pub(super) fn sift_aliases(pairs: Vec<Pair>, allocation: Option<&Hostlist>) -> (Vec<Pair>, Vec<Pair>) {
+pub(super) fn split_aliases(pairs: Vec<Pair>, allocation: Option<&Hostlist>) -> (Vec<Pair>, Vec<Pair>) {
     let Some(allocation) = allocation.filter(|_| !pairs.is_empty()) else { return (pairs, Vec::new()) };
     let allocated = stems(allocation);
     let own_node = |(a, b): &Pair| [a.stem(), b.stem()].into_iter().find(|stem| allocated.contains(stem));

@@ -2,7 +2,6 @@
 
 pub mod aliases;
 mod attach;
-mod batch;
 mod bulk;
 mod commit;
 mod correct;
@@ -16,6 +15,7 @@ pub mod pasted;
 mod queue;
 pub mod reanalyze;
 pub mod retention;
+mod run_set;
 mod save;
 mod scanned;
 mod submission;

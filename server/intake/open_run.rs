@@ -11,7 +11,7 @@ use rapsheet_ingest::{Catalogue, Evidence};
 use sqlx::PgConnection;
 
 use super::hosts::Pair;
-use super::save::Site;
+use super::save::ClusterContext;
 use super::scanned::ScannedLog;
 use super::{correct, hosts, scanned};
 use crate::base::error::Result;
@@ -39,7 +39,7 @@ pub(super) struct OpenLog {
 }
 
 /// What a run's evidence says today.
-pub(super) struct Reading {
+pub(super) struct DiagnosisResult {
     pub diagnosis: Diagnosis,
     /// Pairs of names that its logs prove to be one machine, and that were not known to be.
     pub new_aliases: Vec<Pair>,
@@ -83,31 +83,32 @@ impl OpenRun {
     }
 
     /// Diagnoses the run, and sets what its row takes from that. It is work for a blocking thread.
-    pub fn read(&mut self, catalogue: &Catalogue, site: &Site) -> Reading {
+    pub fn diagnose(&mut self, catalogue: &Catalogue, context: &ClusterContext) -> DiagnosisResult {
         // Sorted, and each text once, so that the order of uploads makes no difference.
         let sorted = self.logs.iter().sorted_by_key(|log| (log.row.pasted, &log.row.name));
         let distinct = sorted.unique_by(|log| &log.row.hash).collect_vec();
         let uploaded = &distinct[..distinct.partition_point(|log| !log.row.pasted)];
-        let read = |logs: &[&OpenLog]| read_logs(catalogue, site, &self.run, logs.iter().copied());
+        let diagnose = |logs: &[&OpenLog]| diagnose_logs(catalogue, context, &self.run, logs.iter().copied());
         // What was pasted counts only while the job's own logs show no cause.
-        let (mut reading, mut error) = read(uploaded);
-        let has_cause = reading.diagnosis.cause.as_ref().is_some_and(|cause| cause.file.is_some());
+        let (mut result, mut error) = diagnose(uploaded);
+        let has_cause = result.diagnosis.cause.as_ref().is_some_and(|cause| cause.file.is_some());
         if !has_cause && uploaded.len() < distinct.len() {
-            (reading, error) = read(&distinct);
+            (result, error) = diagnose(&distinct);
         }
         if let Some(correction) = &self.correction {
-            correct::apply(correction, &mut reading.diagnosis);
+            correct::apply(correction, &mut result.diagnosis);
         }
         let run = &mut self.run;
-        let logged_at = reading.diagnosis.logged_at;
-        let logged_at = logged_at.and_then(|time| time.and_local_timezone(site.cluster.time_zone).earliest());
+        let logged_at = result.diagnosis.logged_at;
+        let logged_at =
+            logged_at.and_then(|time| time.and_local_timezone(context.cluster.time_zone).earliest());
         // A log can print any time; one after its arrival is none.
         let logged_at = logged_at.map(|time| time.to_utc()).filter(|time| *time <= run.received_at);
         run.at =
             run.ended_at.or(run.log_modified_at).or(run.started_at).or(logged_at).unwrap_or(run.received_at);
         run.has_log = !self.logs.is_empty();
         run.diagnosis_error = error;
-        reading
+        result
     }
 
     pub fn proven_aliases(&self) -> Vec<Pair> {
@@ -116,33 +117,33 @@ impl OpenRun {
     }
 
     /// The diagnosis of one of its logs alone.
-    pub fn diagnose_only(&self, catalogue: &Catalogue, site: &Site, hash: &[u8]) -> Diagnosis {
+    pub fn diagnose_only(&self, catalogue: &Catalogue, context: &ClusterContext, hash: &[u8]) -> Diagnosis {
         let log = self.logs.iter().rfind(|log| log.row.hash == hash);
-        read_logs(catalogue, site, &self.run, log.into_iter()).0.diagnosis
+        diagnose_logs(catalogue, context, &self.run, log.into_iter()).0.diagnosis
     }
 }
 
 /// What cannot be read is left out and named, so that one bad log blocks nothing.
-fn read_logs<'l>(
+fn diagnose_logs<'l>(
     catalogue: &Catalogue,
-    site: &Site,
+    context: &ClusterContext,
     run: &Run,
     logs: impl Iterator<Item = &'l OpenLog>,
-) -> (Reading, Option<String>) {
+) -> (DiagnosisResult, Option<String>) {
     let (usable, unusable): (Vec<_>, Vec<_>) = logs.partition_map(|log| match log.evidence() {
         Some(evidence) => itertools::Either::Left((log.row.name.as_str(), evidence)),
         None => itertools::Either::Right(log.row.name.as_str()),
     });
     let usable = usable.iter().map(|(name, evidence)| (*name, evidence.as_ref())).collect_vec();
-    let (facts, aliases) = (run.facts(), site.directory.aliases());
-    let read = |logs: &[(&str, &Evidence)]| {
+    let (facts, aliases) = (run.facts(), context.directory.aliases());
+    let diagnose = |logs: &[(&str, &Evidence)]| {
         let diagnosis = rapsheet_ingest::diagnose(catalogue, logs, &facts, aliases);
         let mut proven = rapsheet_ingest::proven_aliases(logs);
         // Spellings of one name form a node without a proof.
         proven.retain(|(a, b)| a.stem() != b.stem());
-        let (mut new_aliases, refuted_aliases) = hosts::sift_aliases(proven, facts.allocation.as_ref());
+        let (mut new_aliases, refuted_aliases) = hosts::split_aliases(proven, facts.allocation.as_ref());
         new_aliases.retain(|(a, b)| !aliases.same(a, b));
-        Reading { diagnosis, new_aliases, refuted_aliases }
+        DiagnosisResult { diagnosis, new_aliases, refuted_aliases }
     };
     let error = |names: &[&str]| {
         format!(
@@ -150,10 +151,10 @@ fn read_logs<'l>(
             names.join(", ")
         )
     };
-    match catch_unwind(AssertUnwindSafe(|| read(&usable))) {
-        Ok(reading) => (reading, (!unusable.is_empty()).then(|| error(&unusable))),
+    match catch_unwind(AssertUnwindSafe(|| diagnose(&usable))) {
+        Ok(result) => (result, (!unusable.is_empty()).then(|| error(&unusable))),
         Err(_) => {
-            (read(&[]), Some(error(&usable.iter().map(|(name, _)| *name).chain(unusable).collect_vec())))
+            (diagnose(&[]), Some(error(&usable.iter().map(|(name, _)| *name).chain(unusable).collect_vec())))
         }
     }
 }

@@ -8,7 +8,7 @@ use rapsheet_ingest::job::JobRecord;
 
 use super::commit::{Stored, commit};
 use super::open_run::OpenRun;
-use super::save::Sites;
+use super::save::ClusterContexts;
 use super::scanned::ScannedLog;
 use super::submission::{LogName, Submission, Writer};
 use super::{attach, save, typed};
@@ -69,11 +69,11 @@ pub async fn undo(intake: &Intake, log_ids: &[i64]) -> Result<Vec<String>> {
     let run_ids = logs::runs_of_pastes(&intake.db, log_ids).await?;
     let cluster_ids =
         runs::by_ids(&intake.db, &run_ids).await?.iter().map(|run| run.cluster_id).collect_vec();
-    let mut sites = Sites::default();
+    let mut contexts = ClusterContexts::default();
     for cluster in
         clusters::all(&intake.db).await?.into_iter().filter(|cluster| cluster_ids.contains(&cluster.id))
     {
-        sites.add(intake, cluster).await?;
+        contexts.add(intake, cluster).await?;
     }
 
     let mut tx = intake.db.begin().await?;
@@ -101,14 +101,14 @@ pub async fn undo(intake: &Intake, log_ids: &[i64]) -> Result<Vec<String>> {
         open.stale = true;
         kept.push(open);
     }
-    let (kept, readings) = save::read_changed(intake, &sites, kept).await?;
-    save::write(intake, tx, &sites, kept, readings).await?;
+    let (kept, results) = save::diagnose_changed(intake, &contexts, kept).await?;
+    save::write(intake, tx, &contexts, kept, results).await?;
 
     for (run, pairs) in &taught {
-        let site = sites.of(run);
+        let context = contexts.of(run);
         let unlearned = aliases::unlearn(&mut *intake.db.acquire().await?, run, pairs).await?;
         if unlearned.is_some() {
-            super::aliases::follow_up(intake.clone(), site.clone()).await;
+            super::aliases::follow_up(intake.clone(), context.clone()).await;
         }
     }
     Ok(taught.into_iter().map(|(run, _)| run.job_id).collect())

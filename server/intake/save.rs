@@ -11,8 +11,9 @@ use rapsheet_ingest::job::ClusterName;
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgTransaction};
 
+pub(super) use self::{ClusterContext as Site, ClusterContexts as Sites, diagnose_changed as read_changed};
 use super::hosts;
-use super::open_run::{OpenRun, Reading};
+use super::open_run::{DiagnosisResult, OpenRun};
 use crate::base::error::Result;
 use crate::clusters;
 use crate::clusters::Cluster;
@@ -28,19 +29,19 @@ const STATEMENT_SIZE: usize = 1 << 20;
 
 /// What a diagnosis needs to know of a cluster.
 #[derive(Clone)]
-pub(super) struct Site {
+pub(super) struct ClusterContext {
     pub cluster: Cluster,
     pub directory: Arc<Directory>,
 }
 
 /// The clusters of a transaction. They are read before it begins, so that it needs one connection.
 #[derive(Clone, Default)]
-pub(super) struct Sites {
-    by_id: HashMap<i32, Site>,
+pub(super) struct ClusterContexts {
+    by_id: HashMap<i32, ClusterContext>,
     ids: HashMap<ClusterName, i32>,
 }
 
-impl Sites {
+impl ClusterContexts {
     /// The id of the cluster of that name, which is created if need be.
     pub async fn ensure(&mut self, intake: &Intake, name: &ClusterName) -> Result<i32> {
         if !self.ids.contains_key(name) {
@@ -52,57 +53,57 @@ impl Sites {
     pub async fn add(&mut self, intake: &Intake, cluster: Cluster) -> Result<()> {
         let directory = intake.names.directory_of_aliases(&intake.db, &cluster).await?;
         self.ids.insert(cluster.name.clone(), cluster.id);
-        self.by_id.insert(cluster.id, Site { cluster, directory });
+        self.by_id.insert(cluster.id, ClusterContext { cluster, directory });
         Ok(())
     }
 
-    pub fn of(&self, run: &Run) -> &Site {
+    pub fn of(&self, run: &Run) -> &ClusterContext {
         &self.by_id[&run.cluster_id]
     }
 }
 
-/// Gives the runs back, and for each its new reading if it has changed.
-pub(super) async fn read_changed(
+/// Gives the runs back, and for each its new diagnosis if it has changed.
+pub(super) async fn diagnose_changed(
     intake: &Intake,
-    sites: &Sites,
+    contexts: &ClusterContexts,
     mut runs: Vec<OpenRun>,
-) -> Result<(Vec<OpenRun>, Vec<Option<Reading>>)> {
-    let (intake, sites) = (intake.clone(), sites.clone());
-    let read_all = move || {
-        let read = |open: &mut OpenRun| {
-            open.has_changed().then(|| open.read(&intake.catalogue, sites.of(&open.run)))
+) -> Result<(Vec<OpenRun>, Vec<Option<DiagnosisResult>>)> {
+    let (intake, contexts) = (intake.clone(), contexts.clone());
+    let diagnose_all = move || {
+        let diagnose = |open: &mut OpenRun| {
+            open.has_changed().then(|| open.diagnose(&intake.catalogue, contexts.of(&open.run)))
         };
-        let readings = runs.iter_mut().map(read).collect();
-        (runs, readings)
+        let results = runs.iter_mut().map(diagnose).collect();
+        (runs, results)
     };
-    Ok(tokio::task::spawn_blocking(read_all).await?)
+    Ok(tokio::task::spawn_blocking(diagnose_all).await?)
 }
 
-/// Writes the runs that have a reading, and commits.
+/// Writes the runs that were diagnosed, and commits.
 pub(super) async fn write(
     intake: &Intake,
     mut tx: PgTransaction<'_>,
-    sites: &Sites,
+    contexts: &ClusterContexts,
     runs: Vec<OpenRun>,
-    readings: Vec<Option<Reading>>,
+    results: Vec<Option<DiagnosisResult>>,
 ) -> Result<()> {
-    let (mut runs, readings): (Vec<_>, Vec<_>) =
-        runs.into_iter().zip(readings).filter_map(|(open, reading)| Some((open, reading?))).unzip();
-    let wanted = runs.iter().zip(&readings).flat_map(|(open, reading)| names_of(open, reading)).collect_vec();
+    let (mut runs, results): (Vec<_>, Vec<_>) =
+        runs.into_iter().zip(results).filter_map(|(open, result)| Some((open, result?))).unzip();
+    let wanted = runs.iter().zip(&results).flat_map(|(open, result)| names_of(open, result)).collect_vec();
     let (ids, registered) = intake.names.register(&mut *tx, &wanted).await?;
 
     let mut ids = ids.into_iter();
     let (mut failures, mut diagnoses, mut proofs) = (Vec::new(), Vec::new(), Vec::new());
-    for (OpenRun { run, new_hosts, .. }, reading) in runs.iter_mut().zip(&readings) {
+    for (OpenRun { run, new_hosts, .. }, result) in runs.iter_mut().zip(&results) {
         if let Some(hosts) = new_hosts {
             run.name_ids = Some(ids.by_ref().take(hosts.len()).collect());
         }
-        let origin_ids = ids.by_ref().take(hosts::recorded_origin(run, &reading.diagnosis).len()).collect();
-        let pairs = ids.by_ref().take(2 * reading.new_aliases.len()).tuples();
+        let origin_ids = ids.by_ref().take(hosts::recorded_origin(run, &result.diagnosis).len()).collect();
+        let pairs = ids.by_ref().take(2 * result.new_aliases.len()).tuples();
         proofs.extend(pairs.map(|name_ids| Proof { cluster_id: run.cluster_id, run_id: run.id, name_ids }));
-        if let Some(failure) = Failure::new(run, &reading.diagnosis, origin_ids) {
+        if let Some(failure) = Failure::new(run, &result.diagnosis, origin_ids) {
             failures.push(failure);
-            diagnoses.push(Json(&reading.diagnosis));
+            diagnoses.push(Json(&result.diagnosis));
         }
     }
 
@@ -112,26 +113,26 @@ pub(super) async fn write(
         runs.iter().filter(|open| open.as_stored.is_some()).map(|open| open.run.id).collect_vec();
     failures::delete(&mut tx, &rediagnosed).await?;
     failures::insert(&mut tx, &failures, &diagnoses).await?;
-    let mut taught = aliases::learn(&mut tx, &proofs).await?;
-    for (open, reading) in runs.iter().zip(&readings).filter(|(open, _)| open.as_stored.is_some()) {
-        taught.extend(aliases::unlearn(&mut tx, &open.run, &reading.refuted_aliases).await?);
+    let mut regrouped = aliases::learn(&mut tx, &proofs).await?;
+    for (open, result) in runs.iter().zip(&results).filter(|(open, _)| open.as_stored.is_some()) {
+        regrouped.extend(aliases::unlearn(&mut tx, &open.run, &result.refuted_aliases).await?);
     }
     tx.commit().await?;
     intake.names.remember(registered);
-    for site in taught.iter().unique().filter_map(|cluster_id| sites.by_id.get(cluster_id)) {
+    for context in regrouped.iter().unique().filter_map(|cluster_id| contexts.by_id.get(cluster_id)) {
         // A task of its own goes on if the client hangs up.
-        tokio::spawn(super::aliases::follow_up(intake.clone(), site.clone())).await?;
+        tokio::spawn(super::aliases::follow_up(intake.clone(), context.clone())).await?;
     }
     Ok(())
 }
 
 /// The names that need ids: the allocation, the origin, then both ends of each new alias.
-fn names_of<'a>(open: &'a OpenRun, reading: &'a Reading) -> impl Iterator<Item = Wanted<'a>> {
+fn names_of<'a>(open: &'a OpenRun, result: &'a DiagnosisResult) -> impl Iterator<Item = Wanted<'a>> {
     let cluster_id = open.run.cluster_id;
     let scheduled = !Typed::Nodes.is_in(open.run.typed);
     let allocated = open.new_hosts.iter().flatten().map(move |name| (cluster_id, name, scheduled));
-    let origin = hosts::recorded_origin(&open.run, &reading.diagnosis).iter().map(|origin| &origin.name);
-    let aliased = reading.new_aliases.iter().flat_map(|(name, other)| [name, other]);
+    let origin = hosts::recorded_origin(&open.run, &result.diagnosis).iter().map(|origin| &origin.name);
+    let aliased = result.new_aliases.iter().flat_map(|(name, other)| [name, other]);
     allocated.chain(origin.chain(aliased).map(move |name| (cluster_id, name, false)))
 }
 
@@ -169,16 +170,16 @@ async fn write_logs(tx: &mut PgConnection, runs: &mut [OpenRun]) -> Result<()> {
 
 /// Diagnoses stored runs of one cluster again, from their evidence.
 pub(super) async fn rediagnose(intake: &Intake, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
-    let mut sites = Sites::default();
-    sites.ensure(intake, cluster).await?;
+    let mut contexts = ClusterContexts::default();
+    contexts.ensure(intake, cluster).await?;
     for run_ids in run_ids.chunks(500) {
         let mut tx = intake.db.begin().await?;
         let stored = runs::by_ids_for_update(&mut tx, run_ids).await?;
         let mut runs = OpenRun::load(&mut tx, stored).await?;
         runs.iter_mut().for_each(|open| open.stale = true);
-        let (runs, mut readings) = read_changed(intake, &sites, runs).await?;
-        readings.iter_mut().flatten().for_each(|reading| reading.new_aliases.clear());
-        write(intake, tx, &sites, runs, readings).await?;
+        let (runs, mut results) = diagnose_changed(intake, &contexts, runs).await?;
+        results.iter_mut().flatten().for_each(|result| result.new_aliases.clear());
+        write(intake, tx, &contexts, runs, results).await?;
     }
     Ok(())
 }

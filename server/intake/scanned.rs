@@ -25,11 +25,11 @@ pub(super) struct ScannedLog {
     /// None if the scan broke.
     pub evidence: Option<Arc<Evidence>>,
     spool: Arc<Mutex<SpooledTempFile>>,
-    places: Arc<[Place]>,
+    places: Arc<[ChunkPlace]>,
 }
 
 /// Where a chunk lies in the spool.
-struct Place {
+struct ChunkPlace {
     offset: u64,
     length: usize,
     first_line: u64,
@@ -45,7 +45,7 @@ impl ScannedLog {
             scan.feed(&piece);
             hasher.update(&piece);
             let compressed = compress(&piece)?;
-            places.push(Place {
+            places.push(ChunkPlace {
                 offset: spool.stream_position()?,
                 length: compressed.len(),
                 first_line: newlines + 1,

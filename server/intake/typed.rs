@@ -34,11 +34,11 @@ pub(super) fn yield_to_record(run: &mut Run, record: &JobRecord) {
     forget(run, given);
 }
 
-/// Before `twin` fills the gaps of `run`, drops what was typed for one and is known of the other.
-pub(super) fn settle_twins(run: &mut Run, twin: &mut Run) {
-    forget(run, known(twin) & !twin.typed);
-    forget(twin, known(run));
-    run.typed |= twin.typed;
+/// Before `duplicate` fills the gaps of `run`, drops what was typed for one and is known of the other.
+pub(super) fn settle_duplicates(run: &mut Run, duplicate: &mut Run) {
+    forget(run, known(duplicate) & !duplicate.typed);
+    forget(duplicate, known(run));
+    run.typed |= duplicate.typed;
 }
 
 /// Drops those of these facts that are only typed.

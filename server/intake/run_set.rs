@@ -18,7 +18,7 @@ use crate::jobs::runs::{FreshIds, Run};
 /// Within this long, a job id is taken to be the same job's and not to have been reused.
 const ID_LIFETIME: TimeDelta = TimeDelta::days(14);
 
-pub(super) struct Batch {
+pub(super) struct RunSet {
     runs: Vec<OpenRun>,
     by_job: HashMap<(i32, String), Vec<usize>>,
     /// Runs that turned out to be another, each with the place of that one.
@@ -38,12 +38,12 @@ pub(super) fn ids_of(record: &JobRecord) -> impl Iterator<Item = &str> {
     std::iter::once(&record.job_id).chain(&record.job_alias).map(|id| id.job())
 }
 
-impl Batch {
+impl RunSet {
     pub fn new(runs: Vec<OpenRun>, fresh: FreshIds) -> Self {
-        let mut batch =
+        let mut set =
             Self { runs, by_job: HashMap::new(), folded: HashMap::new(), described: HashSet::new(), fresh };
-        (0..batch.runs.len()).for_each(|at| batch.index(at));
-        batch
+        (0..set.runs.len()).for_each(|at| set.index(at));
+        set
     }
 
     pub async fn take(
@@ -53,7 +53,7 @@ impl Batch {
         submission: Submission,
     ) -> Result<Result<Placed, Refusal>> {
         if submission.record.job_alias.is_some() && submission.owner.is_none() {
-            self.fold_twins(tx, cluster_id, &submission.record).await?;
+            self.merge_duplicates(tx, cluster_id, &submission.record).await?;
         }
         let at = match self.place(cluster_id, &submission) {
             Ok(at) => at,
@@ -112,29 +112,35 @@ impl Batch {
     }
 
     /// A run that came once under each id, before a record linked the two, becomes one.
-    async fn fold_twins(&mut self, tx: &mut PgConnection, cluster_id: i32, record: &JobRecord) -> Result<()> {
+    async fn merge_duplicates(
+        &mut self,
+        tx: &mut PgConnection,
+        cluster_id: i32,
+        record: &JobRecord,
+    ) -> Result<()> {
         let runs = self.runs_of(cluster_id, record);
         let under = |id| matching::choose(runs.iter().copied().filter(|(_, run)| run.job_id == id), record);
         // Stored runs come first, so the one that is kept has a row whenever the other does.
         let Some((kept, gone)) = ids_of(record).filter_map(under).sorted().collect_tuple() else {
             return Ok(());
         };
-        let [into, twin] = self.runs.get_disjoint_mut([kept, gone]).expect("the runs of two ids are two");
+        let [into, duplicate] =
+            self.runs.get_disjoint_mut([kept, gone]).expect("the runs of two ids are two");
         if into
             .run
             .own_start()
-            .zip(twin.run.own_start())
+            .zip(duplicate.run.own_start())
             .is_some_and(|(ours, theirs)| !is_same_moment(ours, theirs))
         {
             return Ok(());
         }
-        if facts::fill_from_twin(&mut into.run, &twin.run) {
-            into.new_hosts = twin.new_hosts.take();
+        if facts::fill_from_duplicate(&mut into.run, &duplicate.run) {
+            into.new_hosts = duplicate.new_hosts.take();
         }
-        attach::take_over(tx, into, std::mem::take(&mut twin.logs)).await?;
-        into.correction = into.correction.take().or(twin.correction.take());
-        if twin.as_stored.is_some() {
-            runs::fold(tx, twin.run.id, into.run.id).await?;
+        attach::take_over(tx, into, std::mem::take(&mut duplicate.logs)).await?;
+        into.correction = into.correction.take().or(duplicate.correction.take());
+        if duplicate.as_stored.is_some() {
+            runs::fold(tx, duplicate.run.id, into.run.id).await?;
         }
         self.folded.insert(gone, kept);
         Ok(())
@@ -173,7 +179,10 @@ impl Batch {
         let others = runs.iter().filter(|(_, run)| submission.owner.is_none() && unlinked(run));
         let others = others.map(|&(at, _)| at).collect_vec();
         let at = found.unwrap_or_else(|| self.start(cluster_id, job_id.clone()));
-        for at in others.into_iter().chain([at]).filter(|_| job_alias.is_some()) {
+        if job_alias.is_none() {
+            return Ok(at);
+        }
+        for at in others.into_iter().chain([at]) {
             (self.runs[at].run.job_id, self.runs[at].run.job_alias) = (job_id.clone(), job_alias.clone());
             self.index(at);
         }
