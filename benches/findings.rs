@@ -50,10 +50,10 @@ fn job(id: u32, runs: u32) -> Value {
     let starts =
         (0..size / stretch).map(|part| part * spacing + random.usize(..spacing - stretch)).collect_vec();
     let nodes = starts.iter().flat_map(|&start| start..start + stretch).collect_vec();
-    let bad = nodes.iter().find(|&&node| node % (NODES / BAD_NODES) == 7).filter(|_| random.u8(..20) == 0);
+    let bad = nodes.iter().find(|&&node| node % (NODES / BAD_NODES) == 7);
     let (kind, node) = match bad {
-        Some(&bad) => (bad / (NODES / BAD_NODES) % 3, bad),
-        None => (1 + random.usize(..24), nodes[random.usize(..size)]),
+        Some(&bad) if random.u8(..20) == 0 => (bad / (NODES / BAD_NODES) % 3, bad),
+        _ => (1 + random.usize(..24), nodes[random.usize(..size)]),
     };
     let log = match kind {
         0 => Some(format!("srun: error: Node failure on nid{node:05}")),

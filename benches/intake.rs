@@ -15,6 +15,23 @@ use crate::support::{ADMIN_TOKEN, Server, ndjson};
 const CLIENTS: usize = 64;
 const NODES: u64 = 10_000;
 const JOBS_A_DAY: u64 = 2_740;
+/// What the smaller history of `growth` spans: a little more than findings look at.
+const SHORT_HISTORY_DAYS: u64 = 70;
+/// Filters of the job list that match none of `job`.
+const NO_MATCH: [&str; 12] = [
+    "name=nothing",
+    "user=nobody",
+    "state=NODE_FAIL",
+    "variant=nowhere",
+    "domain=limit",
+    "q=nothing",
+    "origin=nid09000",
+    "node=nid00100&name=nothing",
+    "state=COMPLETED&failed=true",
+    "state=FAILED&failed=false",
+    "state=COMPLETED&q=error",
+    "user=u1&name=solver&failed=true",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,13 +70,17 @@ pub fn run(args: Args) {
 /// Job `id` ended `id` steps before now, so a longer history reaches further back. Most jobs are small:
 /// they average 8 nodes, in up to two stretches, and one in twenty fails with a short log.
 fn job(id: u64) -> Value {
+    job_at_rate(id, JOBS_A_DAY)
+}
+
+fn job_at_rate(id: u64, jobs_a_day: u64) -> Value {
     let mut random = fastrand::Rng::with_seed(id);
     let size = [1, 1, 1, 1, 2, 2, 4, 4, 16, 48][random.usize(..10)];
     let first = random.u64(..NODES / 2 - size);
     let stretches =
         [(first, size - size / 2), (first + NODES / 2, size / 2)].into_iter().filter(|(_, n)| *n > 0);
     let nodes = stretches.map(|(start, n)| format!("{start:05}-{:05}", start + n - 1)).join(",");
-    let end = Utc::now() - TimeDelta::seconds((id * 86_400 / JOBS_A_DAY).cast_signed());
+    let end = Utc::now() - TimeDelta::seconds((id * 86_400 / jobs_a_day).cast_signed());
     let log = id.is_multiple_of(20).then(|| crash(first));
     json!({"cluster": "big", "job_id": id.to_string(), "user": format!("u{}", id % 300), "name": "solver",
         "nodes": format!("nid[{nodes}]"), "started_at": end - TimeDelta::hours(2), "ended_at": end,
@@ -218,30 +239,42 @@ fn big_log() {
     );
 }
 
+/// The same reads on a history and on one ten times as long, whose recent weeks are the same.
 fn growth(history: u64) {
     let (server, log, mut loaded) = (Server::start(), progress(50_000), 0);
     let week = (Utc::now() - TimeDelta::days(7)).format("%G-W%V");
+    let job = |id| job_at_rate(id, (history / 10).div_ceil(SHORT_HISTORY_DAYS));
+    let read = |path: &str| drop(server.get(&format!("/clusters/big/{path}")));
+    let list = |filter: &str| server.get(&format!("/jobs?cluster=big&{filter}"))["items"].take();
+    let median = |name: &str, rounds: u64, work: &dyn Fn(u64)| {
+        let times = (0..rounds).map(|n| timed(|| work(n))).collect();
+        println!("  {name:<44}{:>8.1} ms", percentile(times, 0.5));
+    };
     for jobs in [history / 10, history] {
         (loaded..jobs).chunks(50_000).into_iter().for_each(|ids| server.post_jobs(ids.map(job)));
         loaded = jobs;
+        // The worker and autovacuum have long caught up with a history of this age.
+        server.let_worker_catch_up();
+        read("offenders");
         server.database.sql("vacuum analyze");
-        let median = |rounds: u64, work: &dyn Fn(u64)| {
-            percentile((0..rounds).map(|n| timed(|| work(n))).collect(), 0.5)
+        println!("{jobs} jobs, medians:");
+        median("job", 101, &|n| read(&format!("jobs/{}", n * 20)));
+        median("signature list", 21, &|_| drop(server.get("/signatures?cluster=big")));
+        median("overview", 21, &|_| read("overview"));
+        median("node", 21, &|n| read(&format!("nodes/nid{:05}", 100 + n * 37)));
+        median("jobs of a node", 21, &|n| drop(list(&format!("node=nid{:05}", 100 + n * 37))));
+        for filter in NO_MATCH {
+            median(&format!("no match: {filter}"), 11, &|_| assert_eq!(list(filter), json!([]), "{filter}"));
+        }
+        median("week's report", 5, &|_| read(&format!("reports/{week}?format=json")));
+        let upload = |name: String, n| {
+            let path = format!("/clusters/big/jobs/{jobs}_{name}/logs/out");
+            server.put_log(&path, [&log, crash(n).as_bytes()].concat()).ok();
         };
-        let read = |path: String| drop(server.get(&format!("/clusters/big/{path}")));
-        let put = |n| {
-            server.put_log(
-                &format!("/clusters/big/jobs/{jobs}_{n}/logs/out"),
-                [&log, crash(n).as_bytes()].concat(),
-            )
-        };
-        println!(
-            "{jobs} jobs, medians: upload {:.1} ms, job {:.1} ms, node {:.1} ms, node with fresh findings {:.0} ms, week {:.0} ms",
-            median(101, &|n| drop(put(n).ok())),
-            median(101, &|n| read(format!("jobs/{}", n * 20))),
-            median(21, &|n| read(format!("nodes/nid{:05}", 100 + n * 37))),
-            median(11, &|_| read("nodes/nid00100?max_age=0".into())),
-            median(11, &|_| read(format!("reports/{week}?format=json"))),
-        );
+        median("fresh findings, after an upload", 5, &|n| {
+            upload((1000 + n).to_string(), n);
+            read("offenders");
+        });
+        median("upload", 101, &|n| upload(n.to_string(), n));
     }
 }

@@ -45,8 +45,7 @@ pub fn run(args: Args) {
     assert!(misses.is_empty(), "over {SLOWEST:?} or {LARGEST} bytes: {misses:?}");
 }
 
-/// Prints a row, and says whether the page is within both limits. The first read, which may fill a
-/// cache, counts like the others.
+/// Prints a row, and says whether the page is within both limits. The first read counts like the others.
 fn measure(server: &Server, (name, path): &Page<'_>, reads: u16) -> bool {
     let mut rng = Rng::with_seed(1);
     let read = |_| {
@@ -132,11 +131,12 @@ fn job(id: u64, end: chrono::DateTime<Utc>) -> Value {
     let size = if rng.u8(..200) == 0 { 1024 } else { [1, 1, 1, 2, 4, 4, 8, 16, 48, 128][rng.usize(..10)] };
     let nodes = std::iter::repeat_with(|| rng.u32(..NODES)).unique().take(size).sorted().collect_vec();
     let code = rng.u64(..CODES);
-    let bad =
-        nodes.iter().find(|&&node| node == bad_node(node / (NODES / BAD_NODES))).filter(|_| rng.u8(..5) == 0);
+    let bad = nodes.iter().find(|&&node| node == bad_node(node / (NODES / BAD_NODES)));
     let failure = match bad {
-        Some(&node) => Some((node, "CUDA error: uncorrectable ECC error encountered".into())),
-        None => id.is_multiple_of(10).then(|| (nodes[rng.usize(..size)], crash(code))),
+        Some(&node) if rng.u8(..5) == 0 => {
+            Some((node, "CUDA error: uncorrectable ECC error encountered".into()))
+        }
+        _ => id.is_multiple_of(10).then(|| (nodes[rng.usize(..size)], crash(code))),
     };
     let log = failure.map(|(node, error)| {
         format!("{error}\nsrun: error: {}: task 0: Exited with exit code 1\n", node_name(node))

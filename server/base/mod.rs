@@ -7,5 +7,6 @@ pub mod error;
 pub mod limits;
 pub mod paging;
 pub mod params;
+pub mod period;
 pub mod text;
 pub mod time;

@@ -1,6 +1,6 @@
 //! Failures and lost node-hours over time, and whether uploads are still arriving.
 
-use chrono::{DateTime, Days, NaiveDate, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
@@ -8,9 +8,10 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 
 use crate::base::error::{Error, Result};
+use crate::base::period::Period;
 use crate::clusters::Cluster;
 use crate::dashboard::Sources;
-use crate::jobs::totals::Loss;
+use crate::jobs::totals::{Loss, Losses};
 use crate::jobs::{arrivals, runs, totals};
 
 const MOST_DAYS: u16 = 180;
@@ -26,15 +27,14 @@ pub struct Activity {
     /// Each domain that has a failure.
     pub domains: Vec<DomainLosses>,
     /// The same number of days before these.
-    pub before: Totals,
+    pub before: ActivityTotals,
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: ActivityTotals,
     pub computed_at: DateTime<Utc>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
-#[schema(as = ActivityTotals)]
-pub struct Totals {
+pub struct ActivityTotals {
     pub failure_count: i64,
     pub node_hours_lost: f64,
     /// Of those, the part lost to nodes, the network and storage.
@@ -76,41 +76,36 @@ pub async fn activity(sources: &Sources, cluster: &Cluster, days: u16) -> Result
     }
     let (computed_at, zone) = (Utc::now(), cluster.time_zone);
     let to = runs::newest(&sources.db, &[cluster.id]).await?.unwrap_or(computed_at);
-    let last = to.with_timezone(&zone).date_naive();
-    let first = last - Days::new(u64::from(days) - 1);
-    let losses = totals::losses(&sources.db, cluster, first - Days::new(days.into())..=last).await?;
-    let (losses, earlier): (Vec<_>, Vec<_>) = losses.into_iter().partition(|loss| loss.day >= first);
-    let days = first.iter_days().take(days.into()).collect_vec();
+    let period = Period::up_to(to, days, zone);
+    let losses = totals::losses(&sources.db, cluster, period.previous().first_day..=period.last_day).await?;
+    let (losses, earlier): (Vec<_>, Vec<_>) =
+        losses.into_iter().partition(|loss| loss.day >= period.first_day);
+    let days = period.first_day.iter_days().take(days.into()).collect_vec();
     Ok(Activity {
-        job_count: totals::run_count(&sources.db, cluster, first..=last).await?,
+        job_count: totals::run_count(&sources.db, cluster, period.days()).await?,
         domains: Domain::VARIANTS
             .iter()
             .filter_map(|&domain| DomainLosses::new(domain, &days, &losses))
             .collect(),
         days,
-        before: Totals::new(&earlier),
-        totals: Totals::new(&losses),
+        before: ActivityTotals::new(&earlier),
+        totals: ActivityTotals::new(&losses),
         computed_at,
     })
 }
 
-impl Totals {
+impl ActivityTotals {
     fn new(losses: &[Loss]) -> Self {
-        losses.iter().fold(Self::default(), |mut totals, loss| {
-            totals.failure_count += loss.failures;
-            totals.node_hours_lost += loss.node_hours;
-            if loss.domain.is_system() {
-                totals.node_hours_lost_to_system += loss.node_hours;
-            }
-            totals
-        })
+        let Losses { failure_count, node_hours_lost } = Losses::sum(losses, |_| true);
+        let node_hours_lost_to_system = Losses::sum(losses, Domain::is_system).node_hours_lost;
+        Self { failure_count, node_hours_lost, node_hours_lost_to_system }
     }
 }
 
 impl DomainLosses {
     fn new(domain: Domain, days: &[NaiveDate], losses: &[Loss]) -> Option<Self> {
         let mut series = Self { domain, failures: vec![0; days.len()], node_hours: vec![0.0; days.len()] };
-        for loss in losses.iter().filter(|loss| *loss.domain == domain) {
+        for loss in losses.iter().filter(|loss| loss.domain == domain) {
             if let Ok(day) = days.binary_search(&loss.day) {
                 (series.failures[day], series.node_hours[day]) = (loss.failures, loss.node_hours);
             }

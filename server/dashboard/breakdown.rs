@@ -89,9 +89,9 @@ pub async fn of(sources: &Sources, scope: &Scope, failures: &[Occurrence]) -> Re
         clusters: Shares::of(clusters.map(|cluster| cluster.name.as_str())),
         nodes: nodes.filter_map(node_share).collect(),
         node_count,
-        users: Shares::of(failures.iter().filter_map(|failure| failure.traits.user.as_deref())),
-        names: Shares::of(failures.iter().filter_map(|failure| failure.traits.name.as_deref())),
-        variants: Shares::of(failures.iter().filter_map(|failure| failure.traits.variant.as_deref())),
+        users: Shares::of(failures.iter().filter_map(|failure| failure.user_name.as_deref())),
+        names: Shares::of(failures.iter().filter_map(|failure| failure.job_name.as_deref())),
+        variants: Shares::of(failures.iter().filter_map(|failure| failure.variant.as_deref())),
         sizes: sizes(failures.iter().filter_map(|failure| failure.node_count)),
     })
 }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, Utc};
 use itertools::Itertools;
-use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_ingest::diagnosis::{Domain, Origin};
 use rapsheet_ingest::nodes::{Location, NodeName};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -14,8 +14,8 @@ use crate::base::error::{Error, Result};
 use crate::base::paging::Paging;
 use crate::clusters::Cluster;
 use crate::dashboard::Sources;
-use crate::jobs::on_node;
-use crate::jobs::on_node::FailedRun;
+use crate::jobs::failed_runs::FailedRun;
+use crate::jobs::{failed_runs, on_node};
 use crate::nodes::events::{EventFilter, NodeEvent};
 use crate::nodes::{Directory, Node, events};
 
@@ -33,7 +33,7 @@ pub struct NodeHistory {
     pub location: Location,
     /// What `standing`, `took_part` and `jobs_by_day` cover.
     pub window: Window,
-    /// Null for a node that is newer than a cached answer.
+    /// Null for a node that is newer than the assessment.
     pub standing: Option<Standing>,
     pub finding: Option<FindingBrief>,
     /// Whether draining, repairing or clearing it helped.
@@ -97,15 +97,21 @@ pub async fn history(
         node.ok_or_else(|| Error::NotFound(format!("there is no node named {name:?} on {}", cluster.name)))?;
     let (window, finding) = (assessment.window.clone(), assessment.finding_of(&node.name));
 
-    let (arisen, failure_count) = on_node::arisen(&sources.db, node, limit).await?;
-    let held = on_node::held(&sources.db, node, window.from, window.to).await?;
-    let took_part = held.iter().filter(|run| run.merely_took_part).map(|run| run.run_id).collect_vec();
+    let (originated, failure_count) = on_node::failures_originating_on(&sources.db, node, limit).await?;
+    let runs = on_node::runs_on(&sources.db, node, window.from, window.to).await?;
+    let took_part = runs.iter().filter(|run| run.merely_took_part).map(|run| run.run_id).collect_vec();
     let describe = async |run_ids: &[i64]| {
         let is_cited = |id| finding.is_some_and(|finding| finding.runs.iter().any(|run| run.run_id == id));
-        let runs = on_node::failed_runs(&sources.db, node, &run_ids[..limit.min(run_ids.len())]).await?;
-        Ok::<_, Error>(runs.into_iter().map(|run| NodeFailure::new(is_cited(run.run_id), run)).collect())
+        let run_ids = &run_ids[..limit.min(run_ids.len())];
+        let mut origins = on_node::origins(&sources.db, node, run_ids).await?;
+        let failed = failed_runs::by_ids(&sources.db, run_ids).await?.into_iter();
+        Ok::<_, Error>(
+            failed
+                .map(|run| NodeFailure::new(is_cited(run.run_id), origins.remove(&run.run_id), run))
+                .collect(),
+        )
     };
-    let days = held.iter().into_group_map_by(|run| run.at.with_timezone(&cluster.time_zone).date_naive());
+    let days = runs.iter().into_group_map_by(|run| run.at.with_timezone(&cluster.time_zone).date_naive());
     let days = days.into_iter().map(|(day, runs)| NodeDay {
         day,
         jobs: runs.len() as u32,
@@ -124,7 +130,7 @@ pub async fn history(
         standing: assessment.standing(&node.name).cloned(),
         finding: finding.map(FindingBrief::from),
         outcomes: assessment.outcomes_of_node(&node.name).take(limit).cloned().collect(),
-        failures: describe(&arisen).await?,
+        failures: describe(&originated).await?,
         failure_count,
         took_part: describe(&took_part).await?,
         took_part_count: took_part.len(),
@@ -159,22 +165,22 @@ impl NodeHistory {
 }
 
 impl NodeFailure {
-    fn new(cited: bool, run: FailedRun) -> Self {
+    fn new(cited: bool, origin: Option<Origin>, run: FailedRun) -> Self {
         Self {
             job_id: run.job_id,
             run_id: run.run_id,
             at: run.at,
-            user: run.user_name,
+            user: run.user,
             name: run.job_name,
             node_count: run.node_count,
-            domain: *run.domain,
+            domain: run.domain,
             signature_id: run.signature_id,
             title: run.title,
             cause_file: run.cause_file,
             cause_line: run.cause_line,
             cause_text: run.cause_text,
-            inferred: run.origin.as_ref().is_some_and(|origin| origin.inferred),
-            gpu: run.origin.and_then(|origin| origin.0.gpu),
+            inferred: origin.as_ref().is_some_and(|origin| origin.inferred),
+            gpu: origin.and_then(|origin| origin.gpu),
             cited,
         }
     }

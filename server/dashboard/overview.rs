@@ -20,7 +20,7 @@ const DEFAULT_DAYS: u16 = 30;
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Period {
+pub struct OverviewOptions {
     /// How many days `activity` covers: 30 unless given, and at most 180.
     #[param(minimum = 1)]
     pub days: Option<u16>,
@@ -74,10 +74,10 @@ pub async fn summaries(
 pub async fn overview(
     sources: &Sources,
     cluster: &Cluster,
-    period: &Period,
+    options: &OverviewOptions,
     freshness: Freshness,
 ) -> Result<Overview> {
-    let activity = activity::activity(sources, cluster, period.days.unwrap_or(DEFAULT_DAYS)).await?;
+    let activity = activity::activity(sources, cluster, options.days.unwrap_or(DEFAULT_DAYS)).await?;
     let assessment = sources.assessments.usual(cluster, freshness).await?;
     let urgency = |finding: &&Finding| {
         (finding.out_since.is_some(), finding.status != Status::Relapsed, finding.status != Status::New)

@@ -15,7 +15,7 @@ const NAMED_NODES: usize = 8;
 pub fn write(cluster: &Cluster, job: &JobView, cause: &Cause, fix: Option<&KnownFix>) -> String {
     // A rule's advice on the centre's own failures is for staff.
     let advice = job.diagnosis.diagnosis.signature.as_ref().and_then(|signature| signature.advice.clone());
-    let advice = advice.filter(|_| !cause.domain.is_system() && cause.domain != Domain::Unknown);
+    let advice = if cause.domain.is_system() || cause.domain == Domain::Unknown { None } else { advice };
     let paragraphs = [
         Some("Hello,".into()),
         Some(opening(cluster, job, cause)),

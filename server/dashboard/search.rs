@@ -98,9 +98,9 @@ pub async fn search(sources: &Sources, search: &Search, freshness: Freshness) ->
     };
     let clusters = clusters::all(&sources.db).await?;
     for text in [typed, &wrapped[1]].into_iter().dedup() {
-        let named = named(sources, &clusters, text, freshness).await?;
-        if !(named.jobs.is_empty() && named.nodes.is_empty() && named.users.is_empty()) {
-            return Ok(named);
+        let found = exact_matches(sources, &clusters, text, freshness).await?;
+        if !(found.jobs.is_empty() && found.nodes.is_empty() && found.users.is_empty()) {
+            return Ok(found);
         }
     }
     let filter = list::Filter { q: Some(search.words()), ..list::Filter::default() };
@@ -114,7 +114,7 @@ pub async fn search(sources: &Sources, search: &Search, freshness: Freshness) ->
     })
 }
 
-async fn named(
+async fn exact_matches(
     sources: &Sources,
     clusters: &[Cluster],
     text: &str,
@@ -125,6 +125,7 @@ async fn named(
     if let Ok(id) = text.parse::<JobId>() {
         results.jobs.extend(lookup::jobs(&sources.db, &id, MOST_JOBS).await?.into_iter().filter_map(|job| {
             let lookup::FoundJob { cluster_id, run_id, job_id, user_name: user, name, state, at } = job;
+            let state = state.map(|state| state.as_str().into());
             Some(JobMatch { cluster: name_of(cluster_id)?, job_id, run_id, user, name, state, at })
         }));
     }

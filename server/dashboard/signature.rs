@@ -7,11 +7,12 @@ use utoipa::{IntoParams, ToSchema};
 use super::breakdown;
 use super::breakdown::Breakdown;
 use super::signatures::Summary;
-use super::trend::{Course, Window};
+use super::trend::Course;
 use crate::assessments::{Conclusion, Freshness, Outcome};
 use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
 use crate::base::params::given;
+use crate::base::period::Period;
 use crate::clusters::scope::Scope;
 use crate::dashboard::Sources;
 use crate::jobs::list::JobSummary;
@@ -76,11 +77,14 @@ pub async fn get(
     let scope = Scope::of(&sources.db, given(&within.cluster)).await?;
     let newest_run = runs::newest(&sources.db, &scope.ids()).await?.unwrap_or_else(chrono::Utc::now);
     let mut course =
-        course(sources, &scope, &found.stored_ids, Window::up_to(newest_run, TREND_DAYS, &scope)).await?;
-    if let Some(last_seen) = course.last_seen.filter(|_| course.trend.iter().all(|&jobs| jobs == 0)) {
+        course(sources, &scope, &found.stored_ids, Period::up_to(newest_run, TREND_DAYS, scope.zone()))
+            .await?;
+    if let Some(last_seen) = course.last_seen
+        && course.trend.iter().all(|&jobs| jobs == 0)
+    {
         // An empty trend says nothing: show its last active days.
-        let window = Window::up_to(last_seen, TREND_DAYS, &scope);
-        course = self::course(sources, &scope, &found.stored_ids, window).await?;
+        let period = Period::up_to(last_seen, TREND_DAYS, scope.zone());
+        course = self::course(sources, &scope, &found.stored_ids, period).await?;
     }
     let known_fixes = fixes::of(&sources.db, id).await?;
     let (history, history_count) = history::of(&sources.db, &found.stored_ids).await?;
@@ -115,7 +119,7 @@ pub async fn get(
     })
 }
 
-async fn course(sources: &Sources, scope: &Scope, stored_ids: &[String], window: Window) -> Result<Course> {
-    let days = totals::by_signature(&sources.db, &scope.ids(), Some(stored_ids), window.first_day).await?;
-    Ok(Course::new(&window, &days))
+async fn course(sources: &Sources, scope: &Scope, stored_ids: &[String], period: Period) -> Result<Course> {
+    let days = totals::by_signature(&sources.db, &scope.ids(), Some(stored_ids), period.first_day).await?;
+    Ok(Course::new(&period, &days))
 }

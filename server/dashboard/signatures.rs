@@ -9,10 +9,10 @@ use rapsheet_ingest::diagnosis::Domain;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::trend::Window;
 pub use super::trend::{Course, Status};
 use crate::base::error::Result;
 use crate::base::params::{given, sorting};
+use crate::base::period::Period;
 use crate::clusters::scope::Scope;
 use crate::dashboard::Sources;
 use crate::jobs::{runs, totals};
@@ -72,8 +72,8 @@ pub async fn list(sources: &Sources, filter: &Filter) -> Result<Listing> {
     let (column, descending) = sorting::<Column>(filter.order())?;
     let scope = Scope::of(&sources.db, given(&filter.cluster)).await?;
     let newest_run = runs::newest(&sources.db, &scope.ids()).await?.unwrap_or_else(Utc::now);
-    let window = Window::up_to(newest_run, TREND_DAYS, &scope);
-    let days = totals::by_signature(&sources.db, &scope.ids(), None, window.first_day).await?;
+    let period = Period::up_to(newest_run, TREND_DAYS, scope.zone());
+    let days = totals::by_signature(&sources.db, &scope.ids(), None, period.first_day).await?;
     let by_stored_id = days.iter().into_group_map_by(|day| &day.signature_id);
     let fixed: HashSet<_> = fixes::fixed_signatures(&sources.db).await?.into_iter().collect();
     let groups =
@@ -83,7 +83,7 @@ pub async fn list(sources: &Sources, filter: &Filter) -> Result<Listing> {
     let mut summaries = Vec::new();
     for mut group in groups.into_values() {
         let days = group.iter().filter_map(|row| by_stored_id.get(&row.stored_id)).flatten();
-        let course = Course::new(&window, days.copied());
+        let course = Course::new(&period, days.copied());
         let has_id = group.iter().any(|row| Some(row.stored_id.as_str()) == given(&filter.q));
         let signature = group.swap_remove(0).signature;
         let title = format!("{} {}", signature.title, signature.id).to_lowercase();

@@ -1,10 +1,10 @@
 //! A signature's course over time.
 
-use chrono::{DateTime, Days, NaiveDate, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::clusters::scope::Scope;
+use crate::base::period::Period;
 use crate::jobs::totals::SignatureDay;
 
 const NEW_FOR: TimeDelta = TimeDelta::days(7);
@@ -38,20 +38,6 @@ pub enum Status {
     Muted,
 }
 
-/// The days that a trend covers, in the clusters' zone.
-#[derive(Debug, Clone)]
-pub struct Window {
-    pub first_day: NaiveDate,
-    pub days: u16,
-}
-
-impl Window {
-    pub fn up_to(end: DateTime<Utc>, days: u16, scope: &Scope) -> Self {
-        let first_day = end.with_timezone(&scope.zone()).date_naive() - Days::new(u64::from(days) - 1);
-        Self { first_day, days }
-    }
-}
-
 /// How often a signature occurred.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[schema(as = SignatureCourse)]
@@ -67,17 +53,17 @@ pub struct Course {
 }
 
 impl Course {
-    pub fn new<'a>(window: &Window, totals: impl IntoIterator<Item = &'a SignatureDay>) -> Self {
-        let trend = vec![0; window.days.into()];
+    pub fn new<'a>(period: &Period, totals: impl IntoIterator<Item = &'a SignatureDay>) -> Self {
+        let trend = vec![0; period.day_count() as usize];
         let mut course =
-            Self { job_count: 0, first_seen: None, last_seen: None, trend_from: window.first_day, trend };
+            Self { job_count: 0, first_seen: None, last_seen: None, trend_from: period.first_day, trend };
         for total in totals {
             course.job_count += total.failures;
             course.first_seen = course.first_seen.into_iter().chain([total.first_seen]).min();
             course.last_seen = course.last_seen.max(Some(total.last_seen));
             if let Some(day) = total.day {
                 // Where clusters' zones differ, one may be a day ahead.
-                let place = (day - window.first_day).num_days().min(i64::from(window.days) - 1);
+                let place = (day - period.first_day).num_days().min(i64::from(period.day_count()) - 1);
                 course.trend[place as usize] += total.failures as u32;
             }
         }

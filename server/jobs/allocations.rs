@@ -7,8 +7,11 @@ use crate::base::error::Result;
 
 /// The ids of the names that each of these runs held.
 pub async fn of(db: &PgPool, ids: &[i64]) -> Result<Vec<(i64, Vec<i32>)>> {
-    let query = "select id, name_ids from runs where id = any($1) and name_ids is not null";
-    Ok(sqlx::query_as(query).bind(ids).fetch_all(db).await?)
+    let query = sqlx::query!(
+        r#"select id, name_ids as "name_ids!" from runs where id = any($1) and name_ids is not null"#,
+        ids,
+    );
+    Ok(query.map(|run| (run.id, run.name_ids)).fetch_all(db).await?)
 }
 
 /// The allocations of the runs that passed among the `each_way` runs on either side of each time,
@@ -20,16 +23,22 @@ pub async fn passing_near(
     each_way: i64,
     days: i32,
 ) -> Result<Vec<Vec<i32>>> {
-    let query = "select distinct on (near.id) near.name_ids
-                 from unnest($2::timestamptz[]) moment, make_interval(days => $4) reach, lateral (
-                     (select id, state, exit_code, name_ids from runs
-                      where cluster_id = $1 and at between moment - reach and moment order by at desc limit $3)
-                     union all
-                     (select id, state, exit_code, name_ids from runs
-                      where cluster_id = $1 and at between moment and moment + reach order by at limit $3)
-                 ) near
-                 where name_ids is not null and run_outcome(
-                     state, exit_code, (select run_id from failures where run_id = near.id) is not null
-                 ) = 'passed'";
-    Ok(sqlx::query_scalar(query).bind(cluster_id).bind(times).bind(each_way).bind(days).fetch_all(db).await?)
+    let query = sqlx::query_scalar!(
+        r#"select distinct on (near.id) near.name_ids as "name_ids!"
+           from unnest($2::timestamptz[]) moment, make_interval(days => $4) reach, lateral (
+               (select id, state, exit_code, name_ids from runs
+                where cluster_id = $1 and at between moment - reach and moment order by at desc limit $3)
+               union all
+               (select id, state, exit_code, name_ids from runs
+                where cluster_id = $1 and at between moment and moment + reach order by at limit $3)
+           ) near
+           where name_ids is not null and run_outcome(
+               state, exit_code, (select run_id from failures where run_id = near.id) is not null
+           ) = 'passed'"#,
+        cluster_id,
+        times,
+        each_way,
+        days,
+    );
+    Ok(query.fetch_all(db).await?)
 }

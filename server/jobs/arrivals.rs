@@ -6,7 +6,6 @@ use sqlx::PgPool;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 
-#[derive(sqlx::FromRow)]
 pub struct Arrivals {
     pub last_received: Option<DateTime<Utc>>,
     /// The longest pause between two of the newest thousand runs.
@@ -14,9 +13,13 @@ pub struct Arrivals {
 }
 
 pub async fn arrivals(db: &PgPool, cluster: &Cluster) -> Result<Arrivals> {
-    let query = "with newest as (select at from runs where cluster_id = $1 order by at desc limit 1000),
-                      pauses as (select at - lag(at) over (order by at) as pause from newest)
-                 select (select max(received_at) from runs where cluster_id = $1) as last_received,
-                        (select extract(epoch from max(pause))::float8 from pauses) as longest_pause_seconds";
-    Ok(sqlx::query_as(query).bind(cluster.id).fetch_one(db).await?)
+    let query = sqlx::query_as!(
+        Arrivals,
+        "with newest as (select at from runs where cluster_id = $1 order by at desc limit 1000),
+              pauses as (select at - lag(at) over (order by at) as pause from newest)
+         select (select max(received_at) from runs where cluster_id = $1) as last_received,
+                (select extract(epoch from max(pause))::float8 from pauses) as longest_pause_seconds",
+        cluster.id,
+    );
+    Ok(query.fetch_one(db).await?)
 }

@@ -80,7 +80,8 @@ pub async fn compare(db: &PgPool, names: &Names, selection: &Selection) -> Resul
     if !(2..=MAX_RUNS).contains(&ids.len()) {
         return Err(Error::BadInput(format!("choose from 2 to {MAX_RUNS} jobs to compare")));
     }
-    let rows = rows::by_ids(db, &ids).await?;
+    let mut rows = rows::by_ids(db, &ids).await?;
+    rows.sort_by_key(|row| (row.at, row.id));
     if let Some(missing) = ids.iter().find(|&&id| rows.iter().all(|row| row.id != id)) {
         return Err(Error::NotFound(format!("there is no run with the id {missing}")));
     }
@@ -92,9 +93,9 @@ pub async fn compare(db: &PgPool, names: &Names, selection: &Selection) -> Resul
     let directory = names.directory(db, cluster).await?;
 
     let allocations = allocations::of(db, &ids).await?;
-    let origins = || rows.iter().map(|row| (row.id, row.pointed_at()));
-    let arose = by_node(&directory, origins());
-    let held =
+    let origins = || rows.iter().map(|row| (row.id, row.origin_ids()));
+    let originated = by_node(&directory, origins());
+    let allocated =
         by_node(&directory, allocations.iter().map(|(run, names)| (*run, &names[..])).chain(origins()));
 
     let times = rows.iter().map(|row| row.at).collect_vec();
@@ -107,11 +108,11 @@ pub async fn compare(db: &PgPool, names: &Names, selection: &Selection) -> Resul
         .filter_map(|&id| directory.index_of_name_id(id))
         .for_each(|node| passed[node] += 1);
 
-    let common = held.iter().filter(|(_, runs)| runs.len() == ids.len()).map(|(&node, _)| node).collect_vec();
-    let alike = held
-        .into_iter()
-        .filter(|(_, runs)| runs.len() > 1)
-        .map(|(node, runs)| ((runs, arose.get(&node).cloned().unwrap_or_default(), passed[node] > 0), node));
+    let common =
+        allocated.iter().filter(|(_, runs)| runs.len() == ids.len()).map(|(&node, _)| node).collect_vec();
+    let alike = allocated.into_iter().filter(|(_, runs)| runs.len() > 1).map(|(node, runs)| {
+        ((runs, originated.get(&node).cloned().unwrap_or_default(), passed[node] > 0), node)
+    });
     let group = |((run_ids, origin_run_ids, _), nodes): (_, Vec<usize>)| {
         let passing_jobs = nodes.iter().map(|&node| passed[node]).minmax();
         let (min_passing_jobs, max_passing_jobs) = passing_jobs.into_option().unwrap_or_default();

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod corrections;
 pub mod detail;
 pub mod excerpt;
+pub mod failed_runs;
 pub mod failures;
 pub mod list;
 pub mod log_search;

@@ -1,34 +1,18 @@
 //! What has run and failed on one node.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
-use rapsheet_ingest::diagnosis::{Domain, Origin};
+use itertools::Itertools;
+use rapsheet_ingest::diagnosis::Origin;
 use sqlx::PgPool;
-use sqlx::types::{Json, Text};
+use sqlx::types::Json;
 
 use crate::base::error::Result;
 use crate::nodes::Node;
 
-#[derive(sqlx::FromRow)]
-pub struct FailedRun {
-    pub run_id: i64,
-    pub job_id: String,
-    pub at: DateTime<Utc>,
-    pub user_name: Option<String>,
-    pub job_name: Option<String>,
-    pub node_count: Option<i32>,
-    pub domain: Text<Domain>,
-    pub signature_id: String,
-    pub title: String,
-    pub cause_file: Option<String>,
-    pub cause_line: Option<i64>,
-    pub cause_text: String,
-    /// What the diagnosis says of this node, if the failure arose here.
-    pub origin: Option<Json<Origin>>,
-}
-
 /// A run whose allocation held the node.
-#[derive(sqlx::FromRow)]
-pub struct Held {
+pub struct RunOnNode {
     pub run_id: i64,
     pub at: DateTime<Utc>,
     /// It failed, but not here.
@@ -36,40 +20,60 @@ pub struct Held {
 }
 
 /// The newest runs whose failure arose on the node, and how many there are in all.
-pub async fn arisen(db: &PgPool, node: &Node, limit: usize) -> Result<(Vec<i64>, i64)> {
-    let query = "with arisen as materialized (
-                     select run_id, at from failures where origin_scope = 'some' and origin_ids && $1)
-                 select array(select run_id from arisen order by at desc, run_id desc limit $2),
-                        (select count(*) from arisen)";
-    Ok(sqlx::query_as(query).bind(&node.name_ids).bind(limit as i64).fetch_one(db).await?)
+pub async fn failures_originating_on(db: &PgPool, node: &Node, limit: usize) -> Result<(Vec<i64>, i64)> {
+    let query = sqlx::query!(
+        r#"with found as (select run_id, at from failures where originates_on(failures, $1))
+           select array(select run_id from found order by at desc, run_id desc limit $2) as "run_ids!",
+                  (select count(*) from found) as "count!""#,
+        &node.name_ids,
+        limit as i64,
+    );
+    let found = query.fetch_one(db).await?;
+    Ok((found.run_ids, found.count))
 }
 
-/// The node's runs in a period, newest first.
-pub async fn held(db: &PgPool, node: &Node, from: DateTime<Utc>, to: DateTime<Utc>) -> Result<Vec<Held>> {
-    // Apart, or the planner may read every allocation of the period to find the node's.
-    let query = "with held as materialized (select id, at from runs where name_ids && $1)
-                 select id as run_id, at, coalesce((
-                     select not (origin_scope = 'some' and origin_ids && $1) from failures where run_id = held.id
-                 ), false) as merely_took_part
-                 from held where at between $2 and $3 order by at desc, id desc";
-    Ok(sqlx::query_as(query).bind(&node.name_ids).bind(from).bind(to).fetch_all(db).await?)
+/// The node's runs between two times, newest first.
+pub async fn runs_on(
+    db: &PgPool,
+    node: &Node,
+    from: DateTime<Utc>,
+    to: DateTime<Utc>,
+) -> Result<Vec<RunOnNode>> {
+    // `materialized` keeps the planner from the index by time, which would read the runs of every node.
+    let query = sqlx::query_as!(
+        RunOnNode,
+        r#"with found as materialized (
+               select id, at from runs where name_ids && $1 and week_key(at) && (select week_keys($2, $3))
+           )
+           select id as "run_id!", at as "at!",
+                  coalesce((select not originates_on(failures, $1) from failures where run_id = found.id), false)
+                      as "merely_took_part!"
+           from found where at between $2 and $3 order by at desc, id desc"#,
+        &node.name_ids,
+        from,
+        to,
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 pub async fn event_count(db: &PgPool, node: &Node) -> Result<i64> {
-    let query = "select count(*) from node_events where name_id = any($1)";
-    Ok(sqlx::query_scalar(query).bind(&node.name_ids).fetch_one(db).await?)
+    let query = sqlx::query_scalar!(
+        r#"select count(*) as "count!" from node_events where name_id = any($1)"#,
+        &node.name_ids
+    );
+    Ok(query.fetch_one(db).await?)
 }
 
-/// The failures of these runs, newest first.
-pub async fn failed_runs(db: &PgPool, node: &Node, run_ids: &[i64]) -> Result<Vec<FailedRun>> {
-    let query = "select f.run_id, r.job_id, f.at, f.user_name, f.job_name, f.node_count, f.domain,
-                        s.id as signature_id, s.title, f.cause_file, f.cause_line, f.cause_text,
-                        (select jsonb_path_query_first(diagnosis, '$.origin[*] ? (@.name == $names[*])',
-                                                       jsonb_build_object('names', $2::text[]))
-                         from diagnoses where run_id = f.run_id and f.origin_scope = 'some') as origin
-                 from failures f join runs r on r.id = f.run_id
-                 join current_signatures s on s.stored_id = f.signature_id
-                 where f.run_id = any($1) order by f.at desc, f.run_id desc";
-    let names: Vec<_> = node.names().map(|name| name.as_str()).collect();
-    Ok(sqlx::query_as(query).bind(run_ids).bind(names).fetch_all(db).await?)
+/// What the diagnoses of these runs say of the node, for those whose failure arose on it.
+pub async fn origins(db: &PgPool, node: &Node, run_ids: &[i64]) -> Result<HashMap<i64, Origin>> {
+    let query = sqlx::query!(
+        r#"select run_id, jsonb_path_query_first(diagnosis, '$.origin[*] ? (@.name == $names[*])',
+                                                 jsonb_build_object('names', $2::text[])) as "origin: Json<Origin>"
+           from failures join diagnoses using (run_id) where run_id = any($1) and originates_on(failures, $3)"#,
+        run_ids,
+        &node.names().map(ToString::to_string).collect_vec(),
+        &node.name_ids,
+    );
+    let rows = query.fetch_all(db).await?;
+    Ok(rows.into_iter().filter_map(|row| Some((row.run_id, row.origin?.0))).collect())
 }

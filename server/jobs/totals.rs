@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, NaiveDate, Utc};
 use rapsheet_ingest::diagnosis::Domain;
+use serde::Serialize;
 use sqlx::PgPool;
-use sqlx::types::Text;
+use utoipa::ToSchema;
 
 use crate::base::error::Result;
 use crate::clusters::Cluster;
@@ -14,9 +15,27 @@ use crate::clusters::Cluster;
 /// The failures of one domain on one day.
 pub struct Loss {
     pub day: NaiveDate,
-    pub domain: Text<Domain>,
+    pub domain: Domain,
     pub failures: i64,
     pub node_hours: f64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+#[schema(as = ReportLosses)]
+pub struct Losses {
+    pub failure_count: i64,
+    /// Of the runs whose times and sizes are known.
+    pub node_hours_lost: f64,
+}
+
+impl Losses {
+    /// The sum of the domains that count.
+    pub fn sum(losses: &[Loss], counts: impl Fn(Domain) -> bool) -> Self {
+        losses.iter().filter(|loss| counts(loss.domain)).fold(Self::default(), |sum, loss| Self {
+            failure_count: sum.failure_count + loss.failures,
+            node_hours_lost: sum.node_hours_lost + loss.node_hours,
+        })
+    }
 }
 
 /// The failures of one stored signature id on one day.

@@ -7,8 +7,7 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
-use super::queries::coverage;
-use super::{Audience, Capped, Totals};
+use super::{Audience, Capped, Totals, queries};
 use crate::base::error::Result;
 use crate::base::text::format::{count, number, percent};
 use crate::clusters::Cluster;
@@ -56,24 +55,24 @@ impl Coverage {
         let pause = |totals: &Totals| totals.period.hours_passed() / totals.job_count.max(1) as f64;
         let shortest =
             (GAP_PAUSES * pause(totals).min(pause(before))).clamp(SHORTEST_GAP_HOURS, SURE_GAP_HOURS);
-        let (lacks, gaps, gaps_before) = tokio::try_join!(
-            coverage::lacks(db, cluster, totals.period.from..totals.period.to),
-            gaps(db, cluster, totals, shortest),
-            gaps(db, cluster, before, shortest),
+        let (missing, gaps, gaps_before) = tokio::try_join!(
+            queries::missing_facts(db, cluster, &totals.period),
+            queries::gaps(db, cluster, &totals.period, shortest),
+            queries::gaps(db, cluster, &before.period, shortest),
         )?;
         let hours = |gaps: &[Gap]| gaps.iter().fold(0.0, |sum, gap| sum + gap.hours);
         let mut coverage = Self {
             notes: Vec::new(),
-            jobs_without_log: lacks.jobs_without_log,
-            failures_without_log: lacks.failures_without_log,
+            jobs_without_log: missing.jobs_without_log,
+            failures_without_log: missing.failures_without_log,
             failures_without_cause: totals.of_domain(Domain::Unknown).failure_count,
-            failures_without_node_hours: lacks.failures_without_node_hours,
-            jobs_without_time: lacks.jobs_without_time,
+            failures_without_node_hours: missing.failures_without_node_hours,
+            jobs_without_time: missing.jobs_without_time,
             gap_hours: hours(&gaps),
             gap_hours_before: hours(&gaps_before),
             gaps: gaps.into_iter().collect(),
         };
-        let reason = lacks.commonest_no_log_reason.and_then(|reason| audience.private(&reason));
+        let reason = missing.commonest_no_log_reason.and_then(|reason| audience.private(&reason));
         coverage.notes = coverage.notes(totals, before, reason);
         Ok(coverage)
     }
@@ -151,15 +150,4 @@ impl Coverage {
 /// Whether the gaps, as printed, fill the period.
 fn is_all_gaps(gap_hours: f64, totals: &Totals) -> bool {
     number(gap_hours) == number(totals.period.hours_passed())
-}
-
-async fn gaps(db: &PgPool, cluster: &Cluster, totals: &Totals, shortest_hours: f64) -> Result<Vec<Gap>> {
-    let passed = totals.period.from..totals.period.passed_until();
-    let pauses = coverage::pauses(db, cluster, passed, shortest_hours * 3600.0).await?;
-    let gap = |(from, to): (DateTime<Utc>, DateTime<Utc>)| Gap {
-        from,
-        to,
-        hours: (to - from).as_seconds_f64() / 3600.0,
-    };
-    Ok(pauses.into_iter().map(gap).collect())
 }

@@ -9,12 +9,13 @@ use rapsheet_ingest::nodes::Hostlist;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::queries::FailureRow;
-use super::{Format, Request, queries};
+use super::{Format, Request};
 use crate::assessments::SignatureName;
 use crate::base::error::{Error, Result};
 use crate::base::paging::MAX_INNER_LIST;
 use crate::base::text::format::number;
+use crate::jobs::failed_runs;
+use crate::jobs::failed_runs::FailedRun;
 
 /// A sheet holds little more.
 const MOST_ROWS: usize = 1_000_000;
@@ -47,7 +48,7 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
         Format::Json => MAX_INNER_LIST,
         Format::Csv | Format::Xlsx => MOST_ROWS + 1,
     };
-    let rows = queries::failures(&sources.db, cluster, period.from..period.to, limit as i64).await?;
+    let rows = failed_runs::newest(&sources.db, cluster.id, period.from..period.to, limit as i64).await?;
     if rows.len() > MOST_ROWS {
         let most = number(MOST_ROWS);
         return Err(Error::BadInput(format!("{format} holds at most {most} failures: ask for fewer days")));
@@ -55,9 +56,9 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
     let directory = sources.names.directory(&sources.db, cluster).await?;
     let (audience, links) = (request.audience.clone(), request.links.clone());
     // Most errors recur.
-    let mut told = HashMap::new();
-    let failure = move |row: FailureRow| {
-        let error = told.entry((row.signature_id, row.cause_text)).or_insert_with_key(|(id, text)| {
+    let mut wordings = HashMap::new();
+    let failure = move |row: FailedRun| {
+        let error = wordings.entry((row.signature_id, row.cause_text)).or_insert_with_key(|(id, text)| {
             let title = audience.title(&SignatureName { id: Some(id.clone()), title: row.title });
             (audience.signature(&links, id).0, title, audience.cause(id, text))
         });
@@ -69,14 +70,14 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
             url,
             job_id,
             run_id: row.run_id,
-            user: row.user_name.and_then(|name| audience.private(&name)),
+            user: row.user.and_then(|name| audience.private(&name)),
             job_name: row.job_name.and_then(|name| audience.private(&name)),
             node_count: row.node_count,
             node_hours_lost: row.node_hours,
-            domain: *row.domain,
+            domain: row.domain,
             signature_id,
             signature,
-            origin_scope: *row.origin_scope,
+            origin_scope: row.origin_scope,
             origin: Hostlist::fold_sorted(origin.map(|node| &node.name).unique()),
             cause,
         }

@@ -40,7 +40,7 @@ pub struct Signature {
 impl Signatures {
     pub async fn of(request: &Request<'_>) -> Result<Self> {
         let Request { sources, cluster, period, .. } = request;
-        let rows = queries::signatures(&sources.db, cluster, period.previous().from, period.from..period.to);
+        let rows = queries::signatures(&sources.db, cluster, period);
         let all: Vec<_> = rows.await?.into_iter().map(|row| Signature::new(request, row)).collect();
         let with = |status| all.iter().filter(|signature| signature.status == status).cloned().collect();
         Ok(Self {
@@ -66,7 +66,7 @@ impl Signature {
             url,
             id,
             title: request.audience.title(&SignatureName { id: Some(row.id), title: row.title }),
-            domain: *row.domain,
+            domain: row.domain,
             status,
             failure_count: row.failures,
             failure_count_before: row.failures_before,

@@ -139,7 +139,7 @@ fn missing(Report { coverage, totals, .. }: &Report) -> Option<String> {
     let (unexplained, failures) = (coverage.failures_without_cause, totals.losses.failure_count);
     let causes = (unexplained as f64 > MANY_UNEXPLAINED * failures as f64)
         .then(|| format!("No cause was found for {} of the failures.", percent(unexplained, failures)));
-    let gaps = coverage.gap_note(totals).filter(|_| totals.has_data());
+    let gaps = if totals.has_data() { coverage.gap_note(totals) } else { None };
     [gaps, causes].into_iter().flatten().reduce(|gaps, causes| format!("{gaps} {causes}"))
 }
 

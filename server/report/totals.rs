@@ -10,6 +10,7 @@ use super::Period;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 use crate::jobs::totals;
+pub use crate::jobs::totals::Losses;
 
 /// Whose failures those of a domain are.
 #[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
@@ -19,17 +20,8 @@ pub enum Side {
     Unexplained,
 }
 
-#[derive(Clone, Copy, Default, Serialize, ToSchema)]
-#[schema(as = ReportLosses)]
-pub struct Losses {
-    pub failure_count: i64,
-    /// Of the runs whose times and sizes are known.
-    pub node_hours_lost: f64,
-}
-
 #[derive(Clone, Serialize, ToSchema)]
-#[schema(as = ReportDomain)]
-pub struct DomainLosses {
+pub struct ReportDomain {
     pub domain: Domain,
     #[serde(flatten)]
     pub losses: Losses,
@@ -47,7 +39,7 @@ pub struct Totals {
     pub system: Losses,
     /// The part of limits, setup, applications and cancels.
     pub users: Losses,
-    pub domains: Vec<DomainLosses>,
+    pub domains: Vec<ReportDomain>,
     /// The hours that have passed in the period over its failures of the domain `node`, if it has any.
     pub mean_hours_between_node_failures: Option<f64>,
 }
@@ -68,21 +60,16 @@ impl Side {
 
 impl Totals {
     pub async fn of(db: &PgPool, cluster: &Cluster, period: Period) -> Result<Self> {
-        let days = totals::losses(db, cluster, period.first_day..=period.last_day).await?;
-        let sum = |counts: &dyn Fn(Domain) -> bool| {
-            days.iter().filter(|day| counts(*day.domain)).fold(Losses::default(), |sum, day| Losses {
-                failure_count: sum.failure_count + day.failures,
-                node_hours_lost: sum.node_hours_lost + day.node_hours,
-            })
-        };
-        let job_count = totals::run_count(db, cluster, period.first_day..=period.last_day).await?;
-        let of_domain = |&domain: &Domain| DomainLosses { domain, losses: sum(&|other| other == domain) };
+        let days = totals::losses(db, cluster, period.days()).await?;
+        let job_count = totals::run_count(db, cluster, period.days()).await?;
+        let of_domain =
+            |&domain: &Domain| ReportDomain { domain, losses: Losses::sum(&days, |other| other == domain) };
         let node_failures = of_domain(&Domain::Node).losses.failure_count;
         Ok(Self {
             job_count,
-            losses: sum(&|_| true),
-            system: sum(&|domain| Side::of(domain) == Side::System),
-            users: sum(&|domain| Side::of(domain) == Side::Users),
+            losses: Losses::sum(&days, |_| true),
+            system: Losses::sum(&days, |domain| Side::of(domain) == Side::System),
+            users: Losses::sum(&days, |domain| Side::of(domain) == Side::Users),
             domains: Domain::VARIANTS.iter().map(of_domain).collect(),
             mean_hours_between_node_failures: (node_failures > 0)
                 .then(|| period.hours_passed() / node_failures as f64),

@@ -31,6 +31,10 @@ fn each_filter_gives_the_same_jobs_on_the_page_and_in_the_api() {
         ("state=timeout", &["11"]),
         ("failed=false", &["10"]),
         ("failed=true&user=u1&node=n09", &["11"]),
+        ("failed=true&state=timeout", &["11"]),
+        ("failed=true&state=completed", &[]),
+        ("failed=false&state=timeout", &[]),
+        ("failed=false&state=completed", &["10"]),
         ("domain=node", &["12", "8"]),
         (&of_signature, &["12", "8"]),
         ("q=ecc+UNCORR", &["12", "8"]),
@@ -54,6 +58,31 @@ fn each_filter_gives_the_same_jobs_on_the_page_and_in_the_api() {
     let form = server.page("/jobs?state=timeout&domain=limit&cluster=c1");
     assert_eq!(texts(&form, "[selected]"), ["limit", "TIMEOUT", "c1"]);
     assert_eq!(each(&server.get("/jobs?state=COMPLETED")["items"], "cluster"), ["c2", "c1"]);
+}
+
+#[test]
+fn the_jobs_of_a_node_are_paged_whole_across_years() {
+    let server = Server::start();
+    // A Monday at midnight, where one week's key gives way to the next.
+    let newest: chrono::DateTime<chrono::Utc> = "2019-03-04T00:00:00Z".parse().unwrap();
+    let hours_ago = [0, 1, 24, 25, 168, 169, 192, 1000, 1536, 5000, 12_288, 30_000];
+    server.post_jobs(hours_ago.iter().flat_map(|&hours| {
+        let end = newest - chrono::TimeDelta::hours(hours);
+        [("", "n02"), ("_1", "n03")].map(|(task, node)| {
+            let fields = json!({"nodes": node, "started_at": end, "ended_at": end, "log": ecc_error(node)});
+            job(&format!("{}{task}", hours + 1), 1, fields)
+        })
+    }));
+    for filter in ["node=n02", "origin=n02", "node=n02&q=ecc"] {
+        let (mut found, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = server.get(&format!("/jobs?cluster=c1&{filter}&limit=2{cursor}"));
+            found.extend(each(&page["items"], "job_id").into_iter().map(String::from));
+            let Some(next) = page["next"].as_str() else { break };
+            cursor = format!("&cursor={next}");
+        }
+        assert_eq!(found, hours_ago.map(|hours| (hours + 1).to_string()), "{filter}");
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! Finds the runs that match a filter. A scan reads an index in the order of time and stops early, so
-//! that its cost does not grow with the history.
+//! Finds the runs that match a filter, at a cost that does not grow with the history. An index that is in
+//! the order of time is read until the page is full. The others are asked for ever longer stretches of time.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::JobState;
@@ -10,13 +10,13 @@ use sqlx::{PgPool, Postgres, QueryBuilder};
 use crate::base::error::Result;
 
 /// Up to this many names, their runs are looked up; more are sooner met by reading back in time.
-const FEW_NAMES: usize = 4;
-/// Words are first looked for among so many of a cluster's newest failures.
-const RECENT_FAILURES: i64 = 10_000;
+const FEW_NAMES: i64 = 4;
+/// The stretches that are tried before all of history, in days.
+const STRETCHES: [i64; 4] = [1, 8, 64, 512];
 
 /// What a run must match: each part that is given.
 #[derive(Debug, Clone, Default)]
-pub struct Filter {
+pub struct Conditions {
     pub cluster_ids: Vec<i32>,
     /// Empty, or one for each of `cluster_ids`, since their days start at different moments.
     pub from: Vec<DateTime<Utc>>,
@@ -61,6 +61,25 @@ pub struct Scan {
     pub limit: Option<i64>,
 }
 
+/// From one time to another, both included.
+type Stretch = (DateTime<Utc>, DateTime<Utc>);
+
+/// How a scan reaches its runs.
+#[derive(Clone, Copy)]
+struct Access {
+    /// Through the index by node.
+    looks_up_nodes: bool,
+    /// It holds all the matches that are wanted.
+    stretch: Option<Stretch>,
+}
+
+impl Access {
+    /// The indexes by node, origin and words give their matches in no order.
+    fn is_unordered(self, filter: &Conditions) -> bool {
+        self.looks_up_nodes || filter.words.is_some() || filter.origin_ids.is_some()
+    }
+}
+
 impl Scan {
     pub fn newest(limit: Option<i64>) -> Self {
         Self { column: Column::At, newest_first: true, past: None, limit }
@@ -71,32 +90,42 @@ impl Scan {
     }
 
     /// Starts a query with the table `matches (id, at, key)`.
-    pub async fn start_query(self, db: &PgPool, filter: &Filter) -> Result<QueryBuilder<Postgres>> {
-        let recent = self.recent_enough(db, filter).await?;
-        Ok(self.matches(recent.as_ref().unwrap_or(filter)))
+    pub async fn start_query(self, db: &PgPool, filter: &Conditions) -> Result<QueryBuilder<Postgres>> {
+        let mut access = Access { looks_up_nodes: filter.has_few_nodes(db).await?, stretch: None };
+        if let Some(limit) = self.limit
+            && self.newest_first
+            && access.is_unordered(filter)
+        {
+            for stretch in self.stretches(db, filter).await? {
+                let recent = Access { stretch: Some(stretch), ..access };
+                if count(db, self.matches(filter, recent)).await? == limit {
+                    access = recent;
+                    break;
+                }
+            }
+        }
+        Ok(self.matches(filter, access))
     }
 
-    /// The index of words has no order, so every match is read. For words that many failures hold, this
-    /// gives a filter with the same result that keeps to the recent ones.
-    async fn recent_enough(self, db: &PgPool, filter: &Filter) -> Result<Option<Filter>> {
-        let Some(limit) = self.limit.filter(|_| self.newest_first && filter.words.is_some()) else {
-            return Ok(None);
-        };
-        let query = "select max((select at from failures where cluster_id = cluster and at <= coalesce($2, 'infinity')
-                                 order by at desc offset $3 limit 1))
-                     from unnest($1::int[]) cluster";
-        let end = self.past.map(|(time, _)| time).or(filter.until.iter().max().copied());
-        let query = sqlx::query_scalar(query).bind(&filter.cluster_ids).bind(end).bind(RECENT_FAILURES);
-        let from: Option<DateTime<Utc>> = query.fetch_one(db).await?;
-        let Some(from) = from.filter(|from| filter.from.iter().all(|given| from > given)) else {
-            return Ok(None);
-        };
-        let recent = Filter { from: vec![from; filter.cluster_ids.len()], ..filter.clone() };
-        Ok((count(db, self.matches(&recent)).await? == limit).then_some(recent))
+    /// Ever longer stretches that end where the scan starts, while they leave out most of the history.
+    async fn stretches(self, db: &PgPool, filter: &Conditions) -> Result<Vec<Stretch>> {
+        let query = sqlx::query!(
+            "select min((select min(at) from runs where cluster_id = cluster)) as oldest,
+                    max((select max(at) from runs where cluster_id = cluster)) as newest
+             from unnest($1::int[]) cluster",
+            &filter.cluster_ids,
+        );
+        let history = query.fetch_one(db).await?;
+        let Some((oldest, newest)) = history.oldest.zip(history.newest) else { return Ok(Vec::new()) };
+        let start = filter.from.iter().min().map_or(oldest, |&from| from.max(oldest));
+        let ends = [self.past.map(|(time, _)| time), filter.until.iter().max().copied()];
+        let end = ends.into_iter().flatten().fold(newest, Ord::min);
+        let lengths = STRETCHES.map(TimeDelta::days).into_iter().filter(|&length| length * 2 < end - start);
+        Ok(lengths.map(|length| (end - length, end)).collect())
     }
 
     /// One scan for each cluster and stored signature id, since an index is in order only within those.
-    fn matches(self, filter: &Filter) -> QueryBuilder<Postgres> {
+    fn matches(self, filter: &Conditions, access: Access) -> QueryBuilder<Postgres> {
         let (at, id) = if filter.is_of_failures() { ("f.at", "f.run_id") } else { ("r.at", "r.id") };
         let (key, direction) = (self.column.key(at), self.direction());
         let mut sql = QueryBuilder::new("with matches as (select found.* from unnest(");
@@ -104,17 +133,25 @@ impl Scan {
         if let Some(ids) = &filter.signature_ids {
             sql.push("unnest(").push_bind(ids).push("::text[]) stored_id, ");
         }
-        sql.push(format_args!("lateral (select {id} as id, {at} as at, {key} as key from "));
-        filter.push_source(&mut sql, at, id);
+        // Hoping to fill the page early, the planner would test run after run in the order of time.
+        let gathered = if access.is_unordered(filter) { "materialized" } else { "not materialized" };
+        sql.push(format_args!(
+            "lateral (with hits as {gathered} (select {id} as id, {at} as at, {key} as key from "
+        ));
+        filter.push_source(&mut sql, at);
+        filter.push_nodes(&mut sql, id, access);
+        if let Some((from, _)) = access.stretch {
+            sql.push(format_args!(" and {at} >= ")).push_bind(from);
+        }
         if let Some((time, run)) = self.past {
             let past = if self.newest_first { "<" } else { ">" };
             sql.push(format_args!(" and {at} {past}= ")).push_bind(time);
             sql.push(format_args!(" and ({at} <> ")).push_bind(time);
             sql.push(format_args!(" or {id} {past} ")).push_bind(run).push(")");
         }
-        // Hoping to stop early, the planner would split cause after cause into words, which is slow.
-        let unindexed = if filter.words.is_some() { " + interval '0'" } else { "" };
-        sql.push(format_args!(" order by {at}{unindexed} {direction}, {id} {direction} limit "));
+        sql.push(format_args!(
+            ") select id, at, key from hits order by at {direction}, id {direction} limit "
+        ));
         sql.push_bind(self.limit)
             .push(format_args!(") found order by at {direction}, id {direction} limit "));
         sql.push_bind(self.limit).push(")");
@@ -122,7 +159,7 @@ impl Scan {
     }
 }
 
-/// Ends a query that `Scan::start_query` began.
+/// Ends a query that `Scan::start_query` began. The best index depends on the values, so no plan is kept.
 pub async fn count(db: &PgPool, mut matches: QueryBuilder<Postgres>) -> Result<i64> {
     Ok(matches
         .push(" select count(*) from matches")
@@ -146,16 +183,26 @@ impl Column {
     }
 }
 
-impl Filter {
-    /// Whether the indexes of `failures` serve it best. Only `runs` has one by user.
+impl Conditions {
+    /// Whether so few of the nodes have ever run a job that their runs are best looked up.
+    async fn has_few_nodes(&self, db: &PgPool) -> Result<bool> {
+        let Some(ids) = &self.node_ids else { return Ok(false) };
+        let query = sqlx::query_scalar!(
+            r#"select count(*) as "count!" from names where id = any($1) and scheduled"#,
+            ids
+        );
+        Ok(query.fetch_one(db).await? <= FEW_NAMES)
+    }
+
+    /// Whether the indexes of `failures` serve it best. Only `runs` has them by user and name.
     fn is_of_failures(&self) -> bool {
         let loosely = self.failed == Some(true) || self.domain.is_some() || self.variant.is_some();
         let closely = self.signature_ids.is_some() || self.origin_ids.is_some() || self.words.is_some();
-        closely || (loosely && self.user.is_none())
+        closely || (loosely && self.user.is_none() && self.name.is_none())
     }
 
     /// The tables and conditions. The planner drops the joined table if nothing uses it.
-    fn push_source(&self, sql: &mut QueryBuilder<Postgres>, at: &str, id: &str) {
+    fn push_source(&self, sql: &mut QueryBuilder<Postgres>, at: &str) {
         let (user, name) = if self.is_of_failures() {
             sql.push("failures f left join runs r on r.id = f.run_id where f.cluster_id = cluster");
             ("f.user_name", "f.job_name")
@@ -163,17 +210,19 @@ impl Filter {
             sql.push("runs r left join failures f on f.run_id = r.id where r.cluster_id = cluster");
             ("r.user_name", "r.name")
         };
-        let equal = [
-            (user, self.user.as_deref()),
-            (name, self.name.as_deref()),
-            ("r.state", self.state.map(JobState::as_str)),
-            ("f.domain", self.domain.map(Into::into)),
-            ("f.variant", self.variant.as_deref()),
-        ];
-        for (column, value) in equal {
+        if let Some(value) = &self.user {
+            sql.push(format_args!(" and {user} = ")).push_bind(value);
+        }
+        for (column, value) in [(name, &self.name), ("f.variant", &self.variant)] {
             if let Some(value) = value {
-                sql.push(format_args!(" and {column} = ")).push_bind(value);
+                sql.push(format_args!(" and text_key({column}) = text_key(")).push_bind(value).push(")");
             }
+        }
+        if let Some(state) = self.state {
+            sql.push(" and r.state = ").push_bind(state);
+        }
+        if let Some(domain) = self.domain {
+            sql.push(" and f.domain = ").push_bind(domain);
         }
         for (comparison, times) in [(">=", &self.from), ("<", &self.until)] {
             // The planner can weigh a plain time, and not one that is looked up.
@@ -188,28 +237,42 @@ impl Filter {
             sql.push(" and f.signature_id = stored_id");
         }
         if let Some(failed) = self.failed {
-            sql.push(if failed { " and f.run_id is not null" } else { " and f.run_id is null" });
+            sql.push(match failed {
+                true => " and f.run_id is not null",
+                // Such a state is a failure by itself, so no run need be read.
+                false if self.state.is_some_and(JobState::is_failure) => " and false",
+                false => " and f.run_id is null",
+            });
         }
         if let Some(words) = &self.words {
             // In a subquery the planner takes the words for rare, and so always uses their index.
             sql.push(" and words(f.cause_text) @@ (select word_starts(").push_bind(words).push("))");
         }
         if let Some(ids) = &self.origin_ids {
-            sql.push(" and f.origin_scope = 'some' and f.origin_ids && ").push_bind(ids);
+            sql.push(" and originates_on(f, ").push_bind(ids).push(")");
         }
-        match &self.node_ids {
-            Some(ids) if ids.len() <= FEW_NAMES => {
-                sql.push(format_args!(" and {id} = any(array(select id from runs where name_ids && "));
-                sql.push_bind(ids).push(" union select run_id from failures");
-                sql.push(" where origin_scope = 'some' and origin_ids && ").push_bind(ids).push("))");
+    }
+
+    fn push_nodes(&self, sql: &mut QueryBuilder<Postgres>, id: &str, access: Access) {
+        let Some(ids) = &self.node_ids else { return };
+        if access.looks_up_nodes {
+            sql.push(format_args!(" and {id} = any(array(select id from runs where name_ids && "))
+                .push_bind(ids);
+            if let Some((from, to)) = access.stretch {
+                sql.push(" and week_key(at) && (select week_keys(")
+                    .push_bind(from)
+                    .push(", ")
+                    .push_bind(to)
+                    .push("))");
             }
-            Some(ids) => {
-                sql.push(
-                    " and exists (select from unnest(r.name_ids || f.origin_ids) held where held = any(",
-                );
-                sql.push_bind(ids).push("))");
-            }
-            None => {}
+            sql.push(" union select run_id from failures where originates_on(failures, ")
+                .push_bind(ids)
+                .push(")))");
+        } else {
+            sql.push(
+                " and exists (select from unnest(r.name_ids || f.origin_ids) name_id where name_id = any(",
+            );
+            sql.push_bind(ids).push("))");
         }
     }
 }

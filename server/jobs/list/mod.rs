@@ -1,15 +1,16 @@
 //! The list of jobs.
 
-pub mod matching;
+mod matching;
 pub mod rows;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use itertools::Itertools;
+use matching::{Column, Conditions};
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use rapsheet_ingest::job::{ClusterName, JobState};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
-use rows::{Column, Order, Row, Start};
+use rows::{ListedRun, Order, Start};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use utoipa::{IntoParams, ToSchema};
@@ -77,12 +78,11 @@ pub struct JobSummary {
     pub state: Option<JobState>,
     pub exit_code: Option<i32>,
     /// Null if nothing shows a failure.
-    pub failure: Option<FailureSummary>,
+    pub failure: Option<JobFailureSummary>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
-#[schema(as = JobFailureSummary)]
-pub struct FailureSummary {
+pub struct JobFailureSummary {
     pub signature_id: String,
     pub title: String,
     pub domain: Domain,
@@ -162,29 +162,38 @@ pub async fn similar(
 ) -> Result<Vec<JobSummary>> {
     const SEARCHED_FOR_A_VARIANT: i64 = 200;
     let filter =
-        rows::Filter { cluster_ids: scope.ids(), signature_ids: Some(stored_ids), ..Default::default() };
+        Conditions { cluster_ids: scope.ids(), signature_ids: Some(stored_ids), ..Default::default() };
     let count = variant.map_or(limit as i64, |_| SEARCHED_FOR_A_VARIANT);
     let mut rows = rows::search(db, &filter, Order::NEWEST_FIRST, None, count).await?;
-    rows.sort_by_key(|row| variant.is_some() && row.variant.as_deref() != variant);
+    if variant.is_some() {
+        rows.sort_by_key(|row| {
+            row.failure.as_ref().and_then(|failure| failure.variant.as_deref()) != variant
+        });
+    }
     rows.truncate(limit);
     summaries(db, names, scope, rows).await
 }
 
-pub async fn summaries(db: &PgPool, names: &Names, scope: &Scope, rows: Vec<Row>) -> Result<Vec<JobSummary>> {
-    let placed = rows.iter().filter(|row| !row.pointed_at().is_empty());
+pub async fn summaries(
+    db: &PgPool,
+    names: &Names,
+    scope: &Scope,
+    rows: Vec<ListedRun>,
+) -> Result<Vec<JobSummary>> {
+    let placed = rows.iter().filter(|row| !row.origin_ids().is_empty());
     let directories = names.directories(db, scope, &placed.map(|row| row.cluster_id).collect_vec()).await?;
-    let summary = |row: Row| {
-        let nodes = row.pointed_at().iter().filter_map(|&id| directories[&row.cluster_id].by_name_id(id));
+    let summary = |row: ListedRun| {
+        let nodes = row.origin_ids().iter().filter_map(|&id| directories[&row.cluster_id].by_name_id(id));
         let origin = nodes.unique_by(|node| node.index).map(|node| &node.name).collect_vec();
-        let failure = row.signature_id.zip(row.title).map(|(signature_id, title)| FailureSummary {
-            signature_id,
-            title,
-            domain: row.domain.map_or_else(Default::default, |domain| *domain),
-            text: row.cause_text.unwrap_or_default(),
-            origin_scope: row.origin_scope.map_or_else(Default::default, |scope| *scope),
+        let failure = row.failure.map(|failure| JobFailureSummary {
+            signature_id: failure.signature_id,
+            title: failure.title,
+            domain: failure.domain,
+            text: failure.cause_text,
+            origin_scope: failure.origin_scope,
             origin_count: origin.len(),
             origin: origin.into_iter().take(ORIGINS_IN_A_LIST).cloned().collect(),
-            node_hours: row.node_hours,
+            node_hours: failure.node_hours,
         });
         Some(JobSummary {
             cluster: scope.cluster(row.cluster_id)?.name.clone(),
@@ -197,7 +206,7 @@ pub async fn summaries(db: &PgPool, names: &Names, scope: &Scope, rows: Vec<Row>
             started_at: row.started_at,
             ended_at: row.ended_at,
             at: row.at,
-            state: row.state.map(|state| *state),
+            state: row.state,
             exit_code: row.exit_code,
             failure,
         })
@@ -222,7 +231,7 @@ impl Filter {
         names: &Names,
         limits: &Limits,
         scope: &Scope,
-    ) -> Result<(rows::Filter, Option<String>)> {
+    ) -> Result<(Conditions, Option<String>)> {
         let owned = |value| given(value).map(String::from);
         if given(&self.q).is_some_and(|words| words.chars().count() > MAX_QUERY) {
             return Err(Error::BadInput(format!("`q` is over the limit of {MAX_QUERY} characters")));
@@ -234,7 +243,7 @@ impl Filter {
         let (title, signature_ids) = signature.map(|found| (found.signature.title, found.stored_ids)).unzip();
         let (from, to) = (parsed::<TimeBound>("from", &self.from)?, parsed::<TimeBound>("to", &self.to)?);
         let zones = || scope.clusters.iter().map(|cluster| cluster.time_zone);
-        let filter = rows::Filter {
+        let filter = Conditions {
             cluster_ids: scope.ids(),
             from: from.map(|from| zones().map(|zone| from.start(zone)).collect()).unwrap_or_default(),
             until: to

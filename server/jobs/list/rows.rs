@@ -1,24 +1,16 @@
 //! Lists of runs.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
-use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use rapsheet_ingest::job::JobState;
 use serde::{Deserialize, Serialize};
-use sqlx::types::Text;
-use sqlx::{PgPool, QueryBuilder};
+use sqlx::PgPool;
 
-use super::matching;
-use super::matching::Scan;
-pub use super::matching::{Column, Filter};
+use super::matching::{Column, Conditions, Scan};
 use crate::base::error::Result;
-
-const DETAILS: &str = "
-    select r.id, r.cluster_id, r.job_id, r.job_alias, r.user_name, r.name, r.node_count, r.started_at,
-           r.ended_at, r.at, r.state, r.exit_code, f.domain, f.origin_scope, f.origin_ids, f.node_hours,
-           f.variant, f.cause_text, s.id as signature_id, s.title
-    from page join runs r on r.id = page.id
-    left join failures f on f.run_id = r.id
-    left join current_signatures s on s.stored_id = f.signature_id";
+use crate::jobs::failed_runs;
+use crate::jobs::failed_runs::FailedRun;
 
 /// Where a page starts.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -41,8 +33,8 @@ impl Order {
     pub const NEWEST_FIRST: Self = Self { column: Column::At, descending: true, among_newest: None };
 }
 
-#[derive(Debug, Clone, sqlx::FromRow)]
-pub struct Row {
+#[derive(Debug, Clone)]
+pub struct ListedRun {
     pub id: i64,
     pub cluster_id: i32,
     pub job_id: String,
@@ -53,25 +45,18 @@ pub struct Row {
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
     pub at: DateTime<Utc>,
-    pub state: Option<Text<JobState>>,
+    pub state: Option<JobState>,
     pub exit_code: Option<i32>,
-    pub domain: Option<Text<Domain>>,
-    pub origin_scope: Option<Text<OriginScope>>,
-    pub origin_ids: Option<Vec<i32>>,
-    pub node_hours: Option<f64>,
-    pub variant: Option<String>,
-    pub cause_text: Option<String>,
-    pub signature_id: Option<String>,
-    pub title: Option<String>,
+    pub failure: Option<FailedRun>,
 }
 
 pub async fn search(
     db: &PgPool,
-    filter: &Filter,
+    conditions: &Conditions,
     order: Order,
     start: Option<Start>,
     limit: i64,
-) -> Result<Vec<Row>> {
+) -> Result<Vec<ListedRun>> {
     let Order { column, descending, among_newest } = order;
     let (past, skipped) = match start {
         Some(Start::Past(time, run)) => (Some((time, run)), 0),
@@ -83,30 +68,52 @@ pub async fn search(
         _ => Scan { column, ..Scan::newest(among_newest) },
     };
     let (direction, ties) = (if descending { "desc" } else { "asc" }, scan.direction());
-    let sorted = format!("order by page.key {direction} nulls last, page.at {ties}, page.id {ties}");
-    let mut sql = scan.start_query(db, filter).await?;
-    sql.push(format_args!(", page as (select * from matches page {sorted} limit ")).push_bind(limit);
-    sql.push(" offset ").push_bind(i64::from(skipped)).push(format_args!(") {DETAILS} {sorted}"));
-    // The best plan depends on the values, so none is kept.
-    Ok(sql.build_query_as().persistent(false).fetch_all(db).await?)
+    let mut sql = scan.start_query(db, conditions).await?;
+    sql.push(format_args!(
+        " select id from matches order by key {direction} nulls last, at {ties}, id {ties}"
+    ));
+    sql.push(" limit ").push_bind(limit).push(" offset ").push_bind(i64::from(skipped));
+    // The best index depends on the values, so no plan is kept for the next call.
+    by_ids(db, &sql.build_query_scalar().persistent(false).fetch_all(db).await?).await
 }
 
 /// Whether more than `count` runs match.
-pub async fn more_than(db: &PgPool, filter: &Filter, count: i64) -> Result<bool> {
-    Ok(matching::count(db, Scan::newest(Some(count + 1)).start_query(db, filter).await?).await? > count)
+pub async fn more_than(db: &PgPool, conditions: &Conditions, count: i64) -> Result<bool> {
+    let matches = Scan::newest(Some(count + 1)).start_query(db, conditions).await?;
+    Ok(super::matching::count(db, matches).await? > count)
 }
 
-/// These runs, oldest first.
-pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<Row>> {
-    let mut sql = QueryBuilder::new("with page as (select distinct unnest(");
-    sql.push_bind(ids).push(format_args!("::bigint[]) as id) {DETAILS} order by r.at, r.id"));
-    Ok(sql.build_query_as().fetch_all(db).await?)
+/// These runs, in this order.
+pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<ListedRun>> {
+    let failures = failed_runs::by_ids(db, ids).await?;
+    let mut failures: HashMap<_, _> = failures.into_iter().map(|run| (run.run_id, run)).collect();
+    let query = sqlx::query!(
+        r#"select id as "id!", cluster_id, job_id, job_alias, user_name, name, node_count, started_at, ended_at, at,
+                  state as "state: JobState", exit_code
+           from unnest($1::bigint[]) with ordinality as wanted (id, place) join runs using (id) order by place"#,
+        ids,
+    );
+    let runs = query.fetch_all(db).await?.into_iter().map(|run| ListedRun {
+        id: run.id,
+        cluster_id: run.cluster_id,
+        job_id: run.job_id,
+        job_alias: run.job_alias,
+        user_name: run.user_name,
+        name: run.name,
+        node_count: run.node_count,
+        started_at: run.started_at,
+        ended_at: run.ended_at,
+        at: run.at,
+        state: run.state,
+        exit_code: run.exit_code,
+        failure: failures.remove(&run.id),
+    });
+    Ok(runs.collect())
 }
 
-impl Row {
-    /// The ids of the names where its failure arose, unless that was everywhere.
-    pub fn pointed_at(&self) -> &[i32] {
-        let points = self.origin_scope.is_some_and(|scope| *scope == OriginScope::Some);
-        self.origin_ids.as_deref().filter(|_| points).unwrap_or_default()
+impl ListedRun {
+    /// The ids of the names that its failure points at.
+    pub fn origin_ids(&self) -> &[i32] {
+        self.failure.as_ref().map_or(&[], |failure| &failure.origin_ids)
     }
 }

@@ -13,7 +13,7 @@ use crate::base::paging::{List, MAX_INNER_LIST, Paging};
 use crate::clusters::Cluster;
 use crate::dashboard::map::NodeBrief;
 use crate::dashboard::node::NodeHistory;
-use crate::dashboard::overview::{ClusterSummary, Overview, Period};
+use crate::dashboard::overview::{ClusterSummary, Overview, OverviewOptions};
 use crate::dashboard::search::{Search, SearchResults};
 use crate::dashboard::{map, node, overview, search};
 use crate::report::ticket;
@@ -52,16 +52,16 @@ async fn summarize_clusters(
 }
 
 /// See what needs attention on a cluster
-#[utoipa::path(get, path = "/clusters/{cluster}/overview", tag = "clusters", params(Period),
+#[utoipa::path(get, path = "/clusters/{cluster}/overview", tag = "clusters", params(OverviewOptions),
     responses((status = OK, body = Overview)))]
 async fn get_overview(
     State(app): State<App>,
     caller: Caller,
     Path(cluster): Path<String>,
-    Query(period): Query<Period>,
+    Query(options): Query<OverviewOptions>,
 ) -> Result<Json<Overview>> {
     let cluster = readable(&app, &caller, &cluster).await?;
-    Ok(Json(overview::overview(&app.sources, &cluster, &period, Freshness::Current).await?))
+    Ok(Json(overview::overview(&app.sources, &cluster, &options, Freshness::Current).await?))
 }
 
 /// List nodes with their places and the evidence against them

@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::base::text::format::{Quantity, number};
 use crate::dashboard::activity::DomainLosses;
 use crate::dashboard::overview;
-use crate::dashboard::overview::{Overview, Period};
+use crate::dashboard::overview::{Overview, OverviewOptions};
 use crate::report::charts::{Series, Sparkline, StackedBars};
 use crate::web::app::App;
 use crate::web::pages::{Frame, render};
@@ -22,8 +22,12 @@ struct Page<'a> {
     server: &'a str,
 }
 
-pub async fn page(State(app): State<App>, frame: Frame, Query(period): Query<Period>) -> Result<Response> {
-    let view = overview::overview(&app.sources, frame.cluster()?, &period, Freshness::Stored).await?;
+pub async fn page(
+    State(app): State<App>,
+    frame: Frame,
+    Query(options): Query<OverviewOptions>,
+) -> Result<Response> {
+    let view = overview::overview(&app.sources, frame.cluster()?, &options, Freshness::Stored).await?;
     render(&Page { frame, view, server: app.address.url() })
 }
 

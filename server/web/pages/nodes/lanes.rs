@@ -78,8 +78,11 @@ impl Plotter<'_> {
     fn finding(&self, assessment: &Assessment, finding: &Finding, most_marks: usize) -> Lane {
         let first = &finding.nodes[0];
         let actions = assessment.outcomes_of_node(first).map(|outcome| &outcome.event);
-        let actions =
-            actions.filter(|_| finding.node_count == 1).sorted_by_key(|event| event.at).collect_vec();
+        let actions = if finding.node_count == 1 {
+            actions.sorted_by_key(|event| event.at).collect_vec()
+        } else {
+            Vec::new()
+        };
         let evidence = finding.runs.iter().map(|run| self.run(run)).chain(finding.faults.iter().map(event));
         let stride = (finding.runs.len() + finding.faults.len()).div_ceil(most_marks).max(1);
         Lane {
@@ -88,7 +91,11 @@ impl Plotter<'_> {
                 (None, 1) => first.to_string(),
                 (None, nodes) => format!("{first} +{}", nodes - 1),
             },
-            link: Some(self.frame.node_url(&self.cluster.name, first)).filter(|_| finding.node_count == 1),
+            link: if finding.node_count == 1 {
+                Some(self.frame.node_url(&self.cluster.name, first))
+            } else {
+                None
+            },
             summary: match finding.job_count {
                 0 => count(finding.fault_count, "fault"),
                 jobs => count(jobs, "job"),

@@ -88,7 +88,10 @@ impl Page<'_> {
     }
 
     fn line_url(&self, failure: &NodeFailure) -> Option<String> {
-        let line = failure.cause_line.filter(|_| self.frame.may_read_logs())?;
+        if !self.frame.may_read_logs() {
+            return None;
+        }
+        let line = failure.cause_line?;
         let (job, log, run) =
             (segment(&failure.job_id), segment(failure.cause_file.as_ref()?), failure.run_id);
         Some(self.frame.cluster_url(format_args!("/jobs/{job}/logs/{log}?run={run}&line={line}#L{line}")))

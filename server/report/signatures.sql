@@ -11,10 +11,12 @@ with met as (
     where f.cluster_id = $1 and f.at >= $2 and f.at < $4
     group by s.id
 )
-select met.*, s.title, s.domain, s.muted, s.resolved_at,
+select met.id as "id!", s.title as "title!", s.domain as "domain!: Domain", s.muted as "muted!", s.resolved_at,
+       met.failures as "failures!", met.failures_before as "failures_before!", met.users as "users!",
+       met.node_hours as "node_hours!", met.last_seen as "last_seen!",
        (select min((select min(at) from failures where signature_id = stored.id and cluster_id = $1))
         from signatures stored
-        where stored.id = met.id or stored.merged_into = met.id) as first_seen
+        where stored.id = met.id or stored.merged_into = met.id) as "first_seen!"
 from met
 join current_signatures s on s.stored_id = met.id
 where met.failures > 0

@@ -1,4 +1,4 @@
-//! The days that a report covers.
+//! The days that a report, a trend or a total covers.
 
 use std::ops::RangeInclusive;
 
@@ -61,6 +61,12 @@ impl Period {
         Self::new(week.first_day(), week.last_day(), zone)
     }
 
+    /// So many days, of which the last holds this moment.
+    pub fn up_to(moment: DateTime<Utc>, days: u16, zone: Tz) -> Self {
+        let last_day = moment.with_timezone(&zone).date_naive();
+        Self::new(last_day - Days::new(u64::from(days) - 1), last_day, zone)
+    }
+
     fn new(first_day: NaiveDate, last_day: NaiveDate, time_zone: Tz) -> Self {
         let (from, to) = (day_start(first_day, time_zone), day_start(last_day + Days::new(1), time_zone));
         let range =
@@ -70,6 +76,10 @@ impl Period {
 
     pub fn is_week(&self) -> bool {
         self.first_day.weekday() == Weekday::Mon && self.day_count() == 7
+    }
+
+    pub fn days(&self) -> RangeInclusive<NaiveDate> {
+        self.first_day..=self.last_day
     }
 
     pub fn day_count(&self) -> u32 {

@@ -1,0 +1,70 @@
+//! A failed run, as every list shows it.
+
+use std::ops::Range;
+
+use chrono::{DateTime, Utc};
+use rapsheet_ingest::diagnosis::{Domain, OriginScope};
+use sqlx::{PgExecutor, PgPool};
+
+use crate::base::error::Result;
+
+/// So that no statement of a long export meets the time limit.
+const READ_AT_ONCE: usize = 50_000;
+
+#[derive(Debug, Clone)]
+pub struct FailedRun {
+    pub run_id: i64,
+    pub job_id: String,
+    pub at: DateTime<Utc>,
+    pub user: Option<String>,
+    pub job_name: Option<String>,
+    pub node_count: Option<i32>,
+    pub node_hours: Option<f64>,
+    pub domain: Domain,
+    pub signature_id: String,
+    pub title: String,
+    pub variant: Option<String>,
+    pub origin_scope: OriginScope,
+    /// Empty unless the failure points at nodes.
+    pub origin_ids: Vec<i32>,
+    pub cause_file: Option<String>,
+    pub cause_line: Option<i64>,
+    pub cause_text: String,
+}
+
+/// Those of these runs that failed, newest first.
+pub async fn by_ids(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<FailedRun>> {
+    let query = sqlx::query_as!(
+        FailedRun,
+        r#"select f.run_id, (select job_id from runs where id = f.run_id) as "job_id!", f.at, f.user_name as user,
+                  f.job_name, f.node_count, f.node_hours, f.domain as "domain: Domain", s.id as "signature_id!",
+                  s.title as "title!", f.variant, f.origin_scope as "origin_scope: OriginScope",
+                  origin_name_ids(f) as "origin_ids!", f.cause_file, f.cause_line, f.cause_text
+           from failures f join current_signatures s on s.stored_id = f.signature_id
+           where f.run_id = any($1) order by f.at desc, f.run_id desc"#,
+        run_ids,
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
+/// A cluster's newest failed runs within these times, newest first.
+pub async fn newest(
+    db: &PgPool,
+    cluster_id: i32,
+    times: Range<DateTime<Utc>>,
+    limit: i64,
+) -> Result<Vec<FailedRun>> {
+    let query = sqlx::query_scalar!(
+        "select run_id from failures where cluster_id = $1 and at >= $2 and at < $3
+         order by at desc, run_id desc limit $4",
+        cluster_id,
+        times.start,
+        times.end,
+        limit,
+    );
+    let mut runs = Vec::new();
+    for run_ids in query.fetch_all(db).await?.chunks(READ_AT_ONCE) {
+        runs.extend(by_ids(db, run_ids).await?);
+    }
+    Ok(runs)
+}
