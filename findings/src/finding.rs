@@ -1,4 +1,4 @@
-//! A case, put so that it can be pasted into a ticket.
+//! Findings, worded so that they can be pasted into a ticket.
 
 use std::cmp::Reverse;
 
@@ -9,10 +9,9 @@ use utoipa::ToSchema;
 
 use crate::evidence::Channel;
 use crate::history::Time;
-use crate::scope::{Scope, Sighting, Source};
-use crate::verdicts::{Case, Pattern, Place, Trial, Verdict};
-use crate::wording::count;
-use crate::words::average;
+use crate::scope::{Observation, Scope, Source};
+use crate::verdicts::{Analysis, Candidate, Pattern, Place, Verdict};
+use crate::wording::{average, count};
 
 /// The next step for a finding whose nodes are drained, and for one whose nodes have only just returned.
 pub const OUT_OF_SERVICE: &str =
@@ -58,61 +57,63 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(scope: &Scope, trial: &Trial, case: &Case) -> Self {
-        let sightings = case.all_sightings().map(|index| &scope.sightings[index]).collect_vec();
-        let runs = || sightings.iter().rev().filter_map(|sighting| sighting.run());
-        let fault = |sighting: &&Sighting| match sighting.source {
+    pub(super) fn new(scope: &Scope, analysis: &Analysis, candidate: &Candidate) -> Self {
+        let observations = candidate.all_observations().map(|index| &scope.observations[index]).collect_vec();
+        let runs = || observations.iter().rev().filter_map(|observation| observation.run());
+        let fault = |observation: &&Observation| match observation.source {
             Source::Fault(event) => Some(event.id),
             Source::Run(_) => None,
         };
-        let out_times: Option<Vec<_>> = case.nodes.iter().map(|node| scope.service[node].out_since).collect();
+        let out_times: Option<Vec<_>> =
+            candidate.nodes.iter().map(|node| scope.service[node].out_since).collect();
         let mut finding = Self {
-            nodes: case.nodes.iter().collect(),
-            verdict: case.verdict,
-            pattern: case.pattern,
-            place: case.place.clone(),
+            nodes: candidate.nodes.iter().collect(),
+            verdict: candidate.verdict,
+            pattern: candidate.pattern,
+            place: candidate.place.clone(),
             status: Status::New,
-            strength: case.strength,
+            strength: candidate.strength,
             reason: String::new(),
             next_step: String::new(),
             runs: runs().map(|run| run.id).collect(),
-            faults: sightings.iter().rev().filter_map(fault).collect(),
-            signatures: by_frequency(&sightings),
+            faults: observations.iter().rev().filter_map(fault).collect(),
+            signatures: by_frequency(&observations),
             node_hours_lost: runs().fold(0.0, |sum, run| sum + run.node_hours()),
-            first_seen: sightings[0].at,
-            last_seen: sightings[sightings.len() - 1].at,
+            first_seen: observations[0].at,
+            last_seen: observations[observations.len() - 1].at,
             out_since: out_times.and_then(|times| times.into_iter().max()),
-            first_half: case.first_half,
+            first_half: candidate.first_half,
         };
-        finding.reason = finding.reason(scope, trial, case);
+        finding.reason = finding.reason(scope, analysis, candidate);
         finding.next_step = finding.next_step(scope);
         finding
     }
 
-    fn reason(&self, scope: &Scope, trial: &Trial, case: &Case) -> String {
-        let sightings = case.sightings.iter().map(|&index| &scope.sightings[index]).collect_vec();
+    fn reason(&self, scope: &Scope, analysis: &Analysis, candidate: &Candidate) -> String {
+        let observations =
+            candidate.observations.iter().map(|&index| &scope.observations[index]).collect_vec();
         let (history, node) = (scope.history, self.nodes[0]);
-        let titles = history.titles(&by_frequency(&sightings));
-        let users = match sightings.iter().filter_map(|sighting| sighting.user()).unique().count() {
+        let titles = history.titles(&by_frequency(&observations));
+        let users = match observations.iter().filter_map(|observation| observation.user()).unique().count() {
             0 => String::new(),
             1 => ", striking one user".into(),
             users => format!(", striking {}", count(users, "user")),
         };
-        let jobs = trial.workload.work[node].jobs as usize;
+        let jobs = analysis.workload.work[node].jobs as usize;
         let work = if scope.sees_all_work && jobs >= self.runs.len().max(1) {
-            format!("in {} since {}", count(jobs, "job"), history.date(scope.lives[node].since + 1))
+            format!("in {} since {}", count(jobs, "job"), history.date(scope.periods[node].since + 1))
         } else {
             format!("since {}", history.date(self.first_seen))
         };
-        let peers = |channel| match self.peers_average(scope, trial, channel) {
+        let peers = |channel| match self.peers_average(scope, analysis, channel) {
             Some(value) => format!("; its peers average {}", average(value)),
             None => String::new(),
         };
-        let failures = |noun| format!("{} ({titles})", count(case.count, noun));
+        let failures = |noun| format!("{} ({titles})", count(candidate.count, noun));
         let mut reason = match (self.pattern, &self.place) {
             (_, Some(Place { level, label })) => {
                 let struck =
-                    self.nodes.iter().filter(|&&node| sightings.iter().any(|s| s.origin.contains(node)));
+                    self.nodes.iter().filter(|&&node| observations.iter().any(|o| o.origin.contains(node)));
                 format!(
                     "{} on {} of {level} {label} since {}, too many in one place for chance.",
                     failures("hardware error"),
@@ -123,7 +124,7 @@ impl Finding {
             (Pattern::Streak, _) => format!(
                 "{} in a row from {}{users}, with no success between them.",
                 failures("failed job"),
-                history.format(sightings[0].at, "%-d %B %Y %H:%M %Z")
+                history.format(observations[0].at, "%-d %B %Y %H:%M %Z")
             ),
             (Pattern::Disguised, _) => {
                 format!("{} arose here {work}{users}{}.", failures("failure"), peers(Channel::Disguised))
@@ -140,39 +141,43 @@ impl Finding {
             ),
             _ => format!("{} {work}{users}{}.", failures("hardware error"), peers(Channel::Loud)),
         };
-        if case.rests_on_one_user {
+        if candidate.rests_on_one_user {
             reason += " This rests on one user's logs, and a job can print anything, so it is only a suspect \
                        until another user, the scheduler or a fault event agrees.";
         }
-        if !case.further.is_empty() {
-            reason += &format!(" The case also rests on {}.", count(case.further.len(), "other failure"));
+        if !candidate.further.is_empty() {
+            reason +=
+                &format!(" The case also rests on {}.", count(candidate.further.len(), "other failure"));
         }
         if self.nodes.len() > 1 && self.place.is_none() {
             reason += &format!(" The evidence cannot tell these {} apart.", count(self.nodes.len(), "node"));
         }
-        if sightings.iter().any(|sighting| sighting.may_be_hang()) {
+        if observations.iter().any(|observation| observation.may_be_hang()) {
             reason += " The time limits count as possible hangs: those logs fell silent long before the end.";
         }
-        if let Some((kind, at)) = scope.service[node].reset.filter(|_| self.nodes.len() == 1) {
+        if let Some((kind, at)) = scope.service[node].reset
+            && self.nodes.len() == 1
+        {
             reason += &format!(" All of this came after it was {kind} on {}.", history.date(at));
         }
         reason
     }
 
     /// How many such failures other nodes have for as much work. A few pasted logs cannot say.
-    fn peers_average(&self, scope: &Scope, trial: &Trial, channel: Channel) -> Option<f64> {
+    fn peers_average(&self, scope: &Scope, analysis: &Analysis, channel: Channel) -> Option<f64> {
         let node = self.nodes[0];
         if channel == Channel::Loud {
-            let average = trial.hardware.of_peers(scope, node, 0.0) * trial.workload.watched_hours(node);
+            let average =
+                analysis.hardware.of_peers(scope, node, 0.0) * analysis.workload.watched_hours(node);
             return scope.knows_fleet_size.then_some(average);
         }
-        let marks = trial.marks.all.iter().filter(|mark| mark.channel == channel);
-        let alike = marks
-            .map(|mark| &scope.sightings[mark.sighting])
-            .filter(|s| self.signatures.contains(&s.signature));
-        let touches: usize = alike.filter(|s| !s.touches().contains(node)).map(|s| s.touches().len()).sum();
-        let busy = trial.workload.work[node].busy_hours();
-        let peers_busy = trial.workload.work.iter().map(|work| work.busy_hours()).sum::<f64>() - busy;
+        let episodes = analysis.episodes.all.iter().filter(|episode| episode.channel == channel);
+        let alike = episodes
+            .map(|episode| &scope.observations[episode.observation])
+            .filter(|o| self.signatures.contains(&o.signature));
+        let touches: usize = alike.filter(|o| !o.touches().contains(node)).map(|o| o.touches().len()).sum();
+        let busy = analysis.workload.work[node].busy_hours();
+        let peers_busy = analysis.workload.work.iter().map(|work| work.busy_hours()).sum::<f64>() - busy;
         (busy > 0.0 && peers_busy > 0.0).then(|| touches as f64 * busy / peers_busy)
     }
 
@@ -216,8 +221,8 @@ impl Finding {
     }
 }
 
-fn by_frequency(sightings: &[&Sighting]) -> Vec<usize> {
-    let counts = sightings.iter().counts_by(|sighting| sighting.signature).into_iter();
+fn by_frequency(observations: &[&Observation]) -> Vec<usize> {
+    let counts = observations.iter().counts_by(|observation| observation.signature).into_iter();
     counts
         .sorted_by_key(|&(signature, count)| (Reverse(count), signature))
         .map(|(signature, _)| signature)
@@ -228,7 +233,7 @@ fn by_frequency(sightings: &[&Sighting]) -> Vec<usize> {
 pub fn compare(scope: &Scope, findings: &mut [Finding], earlier: Vec<Finding>, then: Time) -> Vec<Finding> {
     let last_reset = |finding: &Finding| {
         let resets = finding.nodes.iter().filter_map(|&node| scope.service[node].reset);
-        resets.max_by_key(|&(_, at)| at).filter(|_| finding.verdict != Verdict::Region)
+        if finding.verdict == Verdict::Region { None } else { resets.max_by_key(|&(_, at)| at) }
     };
     for finding in findings.iter_mut() {
         let was_listed = earlier.iter().any(|before| before.is_like(finding));

@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 
 use crate::chance;
 use crate::history::Run;
-use crate::scope::{Scope, Sighting};
-use crate::verdicts::Trial;
+use crate::scope::{Observation, Scope};
+use crate::verdicts::Analysis;
 use crate::wording::{count, list};
 
 /// How unlikely a pattern must be by chance.
@@ -45,37 +45,39 @@ pub struct Conclusion {
 }
 
 /// Runs that should behave alike: those of one code, or of one user where jobs have no names.
-type Kin = (Option<usize>, Option<usize>);
+type Program = (Option<usize>, Option<usize>);
 
-fn kin(run: &Run) -> Kin {
-    (run.code, run.user.filter(|_| run.code.is_none()))
+fn program(run: &Run) -> Program {
+    if run.code.is_some() { (run.code, None) } else { (None, run.user) }
 }
 
 struct Survey<'a> {
     scope: &'a Scope<'a>,
-    trial: &'a Trial,
-    case_of: HashMap<usize, usize>,
+    analysis: &'a Analysis,
+    candidate_of: HashMap<usize, usize>,
     outage_of: HashMap<usize, usize>,
-    passes: HashMap<Kin, Vec<&'a Run>>,
+    passes: HashMap<Program, Vec<&'a Run>>,
     runs_by_user: HashMap<Option<usize>, usize>,
     runs_by_code: HashMap<Option<usize>, usize>,
 }
 
-type Failures<'a> = [(usize, &'a Sighting<'a>)];
+type Failures<'a> = [(usize, &'a Observation<'a>)];
 
 /// A conclusion for each signature that failed a run in the window.
-pub fn all(scope: &Scope, trial: &Trial) -> Vec<Conclusion> {
-    let cases = trial.cases.iter().enumerate().rev();
-    let outages = trial.outages.iter().enumerate();
+pub fn all(scope: &Scope, analysis: &Analysis) -> Vec<Conclusion> {
+    let candidates = analysis.candidates.iter().enumerate().rev();
+    let outages = analysis.outages.iter().enumerate();
     let runs = || scope.recent_runs().iter().copied();
     let survey = Survey {
         scope,
-        trial,
-        case_of: cases.flat_map(|(index, case)| case.all_sightings().map(move |s| (s, index))).collect(),
-        outage_of: outages
-            .flat_map(|(index, outage)| outage.sightings.iter().map(move |&s| (s, index)))
+        analysis,
+        candidate_of: candidates
+            .flat_map(|(index, candidate)| candidate.all_observations().map(move |o| (o, index)))
             .collect(),
-        passes: runs().filter(|run| run.passed()).into_group_map_by(|run| kin(run)),
+        outage_of: outages
+            .flat_map(|(index, outage)| outage.observations.iter().map(move |&o| (o, index)))
+            .collect(),
+        passes: runs().filter(|run| run.passed()).into_group_map_by(|run| program(run)),
         runs_by_user: runs().counts_by(|run| run.user),
         runs_by_code: runs().counts_by(|run| run.code),
     };
@@ -87,18 +89,22 @@ pub fn all(scope: &Scope, trial: &Trial) -> Vec<Conclusion> {
 }
 
 fn runs<'a>(failures: &Failures<'a>) -> impl Iterator<Item = &'a Run> + Clone {
-    failures.iter().filter_map(|(_, sighting)| sighting.run())
+    failures.iter().filter_map(|(_, observation)| observation.run())
 }
 
 impl Survey<'_> {
     fn conclude(&self, signature: usize, failures: &Failures) -> Conclusion {
-        let cases = failures.iter().filter_map(|(index, _)| self.case_of.get(index).copied()).collect_vec();
+        let candidates =
+            failures.iter().filter_map(|(index, _)| self.candidate_of.get(index).copied()).collect_vec();
         let (follows, evidence) = (self.moment(failures))
-            .or_else(|| self.node(failures, &cases))
+            .or_else(|| self.node(failures, &candidates))
             .or_else(|| self.size(failures))
             .or_else(|| self.user_or_code(failures))
-            .unwrap_or_else(|| self.nothing(failures, &cases));
-        let nodes = cases.iter().unique().flat_map(|&case| self.trial.cases[case].nodes.iter());
+            .unwrap_or_else(|| self.nothing(failures, &candidates));
+        let nodes = candidates
+            .iter()
+            .unique()
+            .flat_map(|&candidate| self.analysis.candidates[candidate].nodes.iter());
         Conclusion {
             signature,
             follows,
@@ -116,7 +122,7 @@ impl Survey<'_> {
         }
         let outages = during.iter().map(|(index, _)| self.outage_of[index]).dedup().collect_vec();
         let latest =
-            self.scope.history.format(self.trial.outages[*outages.last()?].from, "%-d %B %Y at %H:%M %Z");
+            self.scope.history.format(self.analysis.outages[*outages.last()?].from, "%-d %B %Y at %H:%M %Z");
         let when = match outages.len() {
             1 => format!("in one incident, on {latest}"),
             many => format!("in {many} incidents, the latest on {latest}"),
@@ -125,28 +131,32 @@ impl Survey<'_> {
         Some((Follows::Moment, format!("{} struck {users} {when}.", share(during.len(), failures))))
     }
 
-    fn node(&self, failures: &Failures, cases: &[usize]) -> Option<(Follows, String)> {
-        let evidence = || format!("{} point at {}.", share(cases.len(), failures), self.names(cases));
-        (cases.len() >= 2 && cases.len() * 2 >= failures.len()).then(|| (Follows::Node, evidence()))
+    fn node(&self, failures: &Failures, candidates: &[usize]) -> Option<(Follows, String)> {
+        let evidence =
+            || format!("{} point at {}.", share(candidates.len(), failures), self.names(candidates));
+        (candidates.len() >= 2 && candidates.len() * 2 >= failures.len()).then(|| (Follows::Node, evidence()))
     }
 
-    fn names(&self, cases: &[usize]) -> String {
-        let name = |&case: &usize| {
-            let case = &self.trial.cases[case];
-            let first = &self.scope.history.nodes[case.nodes.iter().next().expect("a case has nodes")].name;
-            match (&case.place, case.nodes.len()) {
+    fn names(&self, candidates: &[usize]) -> String {
+        let name = |&candidate: &usize| {
+            let candidate = &self.analysis.candidates[candidate];
+            let first =
+                &self.scope.history.nodes[candidate.nodes.iter().next().expect("a candidate has nodes")].name;
+            match (&candidate.place, candidate.nodes.len()) {
                 (Some(place), _) => format!("{} {}", place.level, place.label),
                 (None, 1) => first.to_string(),
                 (None, size) => format!("a group of {} from {first}", count(size, "node")),
             }
         };
-        let cases = cases.iter().sorted().dedup().collect_vec();
-        let more = (cases.len() > NAMES_SHOWN).then(|| format!("{} more", cases.len() - NAMES_SHOWN));
-        list(&cases.into_iter().take(NAMES_SHOWN).map(name).chain(more).collect_vec())
+        let candidates = candidates.iter().sorted().dedup().collect_vec();
+        let more =
+            (candidates.len() > NAMES_SHOWN).then(|| format!("{} more", candidates.len() - NAMES_SHOWN));
+        list(&candidates.into_iter().take(NAMES_SHOWN).map(name).chain(more).collect_vec())
     }
 
     fn size(&self, failures: &Failures) -> Option<(Follows, String)> {
-        let passes = runs(failures).map(kin).unique().filter_map(|kin| self.passes.get(&kin)).flatten();
+        let passes =
+            runs(failures).map(program).unique().filter_map(|program| self.passes.get(&program)).flatten();
         let passes = passes.copied().collect_vec();
         // A code that only ever runs at one size says nothing about sizes.
         let split = |noun: &str, size: fn(&Run) -> Option<usize>| {
@@ -157,7 +167,7 @@ impl Survey<'_> {
             let at_least = sizes.len() + larger.len();
             let by_chance = (at_least as f64 / (at_least + smaller.len()) as f64).powi(sizes.len() as i32);
             // Any hardware fault is likelier in a larger job.
-            let is_hardware = failures.iter().any(|(_, sighting)| sighting.domain == Domain::Node);
+            let is_hardware = failures.iter().any(|(_, observation)| observation.domain == Domain::Node);
             let holds = match larger.len() {
                 0 => by_chance <= 0.25,
                 _ => by_chance < BY_CHANCE / 5.0 && sizes.len() * 4 >= at_least && !is_hardware,
@@ -178,7 +188,7 @@ impl Survey<'_> {
 
     fn user_or_code(&self, failures: &Failures) -> Option<(Follows, String)> {
         let all_runs = self.scope.recent_runs().len();
-        let is_hardware = failures.iter().any(|(_, sighting)| sighting.domain == Domain::Node);
+        let is_hardware = failures.iter().any(|(_, observation)| observation.domain == Domain::Node);
         let leader = |key: fn(&Run) -> Option<usize>, runs_of: &HashMap<Option<usize>, usize>| {
             let (key, hits) =
                 runs(failures).filter_map(key).counts().into_iter().max_by_key(|&(_, hits)| hits)?;
@@ -208,15 +218,15 @@ impl Survey<'_> {
         ))
     }
 
-    fn nothing(&self, failures: &Failures, cases: &[usize]) -> (Follows, String) {
+    fn nothing(&self, failures: &Failures, candidates: &[usize]) -> (Follows, String) {
         let total = count(failures.len(), "failure");
-        let evidence = match (failures.len(), cases.len()) {
+        let evidence = match (failures.len(), candidates.len()) {
             (..3, _) => format!("Too few to tell: {total} so far."),
             (_, 0) => format!("No node, user, code, size or moment stands out among its {total}."),
             (_, cited) => {
                 format!(
                     "Nothing explains most of its {total}, but findings on {} cite {cited}.",
-                    self.names(cases)
+                    self.names(candidates)
                 )
             }
         };

@@ -15,7 +15,6 @@ mod service;
 mod standing;
 mod verdicts;
 pub mod wording;
-mod words;
 mod workload;
 
 pub use finding::{BACK_IN_SERVICE, Finding, OUT_OF_SERVICE, Status};
@@ -29,7 +28,7 @@ use passes::Passes;
 use scope::Scope;
 pub use service::DRAIN_GRACE;
 pub use standing::{Concern, Standing, ToCheck};
-use verdicts::Trial;
+use verdicts::Analysis;
 pub use verdicts::{Pattern, Place, Verdict};
 
 /// A finding's status compares it with the window that ended this much earlier.
@@ -58,36 +57,36 @@ pub fn assess(history: &History, window: Window) -> Assessment {
     let earlier = window.earlier_by(LOOK_BACK);
     let judge_earlier = || {
         let scope = Scope::new(history, earlier);
-        findings(&scope, &Trial::hold(&scope))
+        findings(&scope, &Analysis::run(&scope))
     };
-    let (scope, trial, earlier_findings) = std::thread::scope(|threads| {
+    let (scope, analysis, earlier_findings) = std::thread::scope(|threads| {
         let earlier_findings = threads.spawn(judge_earlier);
         let scope = Scope::new(history, window);
-        let trial = Trial::hold(&scope);
-        (scope, trial, earlier_findings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let analysis = Analysis::run(&scope);
+        (scope, analysis, earlier_findings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    let mut findings = findings(&scope, &trial);
+    let mut findings = findings(&scope, &analysis);
     let gone = finding::compare(&scope, &mut findings, earlier_findings, earlier.to);
 
     let acted_on = scope.events.iter().filter(|event| outcomes::is_action(event)).map(|event| event.node);
-    let struck = scope.sightings.iter().filter(|s| s.is_hardware()).flat_map(|s| s.origin.iter());
+    let struck = scope.observations.iter().filter(|o| o.is_hardware()).flat_map(|o| o.origin.iter());
     let passes = Passes::of(&scope, acted_on.chain(struck));
-    let (standings, to_check) = standing::all(&scope, &trial, &passes);
+    let (standings, to_check) = standing::all(&scope, &analysis, &passes);
     Assessment {
         fleet_size: scope.fleet_size,
         run_count: history.runs.iter().filter(|run| window.holds(run.ended)).count(),
         findings,
         gone,
         to_check,
-        incidents: trial.outages.iter().rev().map(|outage| Incident::new(&scope, outage)).collect(),
+        incidents: analysis.outages.iter().rev().map(|outage| Incident::new(&scope, outage)).collect(),
         standings,
-        conclusions: follows::all(&scope, &trial),
-        outcomes: outcomes::all(&scope, &trial, &passes),
+        conclusions: follows::all(&scope, &analysis),
+        outcomes: outcomes::all(&scope, &analysis, &passes),
     }
 }
 
-fn findings(scope: &Scope, trial: &Trial) -> Vec<Finding> {
-    trial.cases.iter().map(|case| Finding::new(scope, trial, case)).collect_vec()
+fn findings(scope: &Scope, analysis: &Analysis) -> Vec<Finding> {
+    analysis.candidates.iter().map(|candidate| Finding::new(scope, analysis, candidate)).collect_vec()
 }
 
 /// A node whose evidence may reach back before the window, because it has stopped working.

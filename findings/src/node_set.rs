@@ -28,7 +28,7 @@ impl NodeSet {
 
     /// The node, if there is exactly one.
     pub fn only(&self) -> Option<usize> {
-        self.iter().next().filter(|_| self.len == 1)
+        if self.len == 1 { self.iter().next() } else { None }
     }
 
     pub fn contains(&self, node: usize) -> bool {

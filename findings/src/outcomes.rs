@@ -11,14 +11,14 @@ use utoipa::ToSchema;
 
 use crate::history::{DAY, Event, Run, Time};
 use crate::passes::Passes;
-use crate::scope::{Scope, Sighting};
-use crate::verdicts::{LARGEST_GROUP, Trial, Verdict};
+use crate::scope::{Observation, Scope};
+use crate::verdicts::{Analysis, LARGEST_GROUP, Verdict};
 use crate::wording::{count, list};
 
-/// An action that names no signature is taken to answer a telling failure at most this old,
-const TELLING: Time = 14 * DAY;
+/// An action that names no signature is taken to answer a hardware error or a cited failure at most this old,
+const OLDEST_STRONG_FAILURE: Time = 14 * DAY;
 /// or else any failure at most this old.
-const FRESH: Time = 2 * DAY;
+const OLDEST_FAILURE: Time = 2 * DAY;
 const DATES_SHOWN: usize = 5;
 
 /// What came of an action.
@@ -55,46 +55,48 @@ pub fn is_action(event: &Event) -> bool {
 }
 
 /// The outcomes of the window's actions and of each node's last one, newest first.
-pub fn all(scope: &Scope, trial: &Trial, passes: &Passes) -> Vec<Outcome> {
+pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> Vec<Outcome> {
     let actions = || scope.events.iter().copied().filter(|event| is_action(event));
-    let mut review = Review {
+    let mut failures = FailureIndex {
         scope,
-        trial,
+        analysis,
         passes,
-        arisen: vec![Vec::new(); scope.node_count()],
+        originated: vec![Vec::new(); scope.node_count()],
         blamed: vec![Vec::new(); scope.node_count()],
-        is_blamed: vec![false; scope.sightings.len()],
+        is_blamed: vec![false; scope.observations.len()],
         by_signature: vec![Vec::new(); scope.history.signatures.len()],
         nodes_at_once: actions().counts_by(|event| event.at),
     };
-    for (index, sighting) in scope.sightings.iter().enumerate() {
-        sighting.origin.iter().for_each(|node| review.arisen[node].push(index));
-        review.by_signature[sighting.signature].push(index);
+    for (index, observation) in scope.observations.iter().enumerate() {
+        observation.origin.iter().for_each(|node| failures.originated[node].push(index));
+        failures.by_signature[observation.signature].push(index);
     }
-    for case in trial.cases.iter().filter(|case| case.verdict != Verdict::Region) {
-        case.nodes.iter().for_each(|node| review.blamed[node].extend(case.all_sightings()));
-        case.all_sightings().for_each(|sighting| review.is_blamed[sighting] = true);
+    for candidate in analysis.candidates.iter().filter(|candidate| candidate.verdict != Verdict::Region) {
+        candidate.nodes.iter().for_each(|node| failures.blamed[node].extend(candidate.all_observations()));
+        candidate.all_observations().for_each(|observation| failures.is_blamed[observation] = true);
     }
     let by_node = actions().into_group_map_by(|event| event.node);
-    let outcomes =
-        by_node.values().flat_map(|actions| (0..actions.len()).filter_map(|at| review.outcome(actions, at)));
+    let outcomes = by_node
+        .values()
+        .flat_map(|actions| (0..actions.len()).filter_map(|at| failures.outcome(actions, at)));
     outcomes.sorted_by_key(|outcome| Reverse((outcome.event.at, outcome.event.id))).collect()
 }
 
-struct Review<'a> {
+/// The failures, indexed for asking what followed an action.
+struct FailureIndex<'a> {
     scope: &'a Scope<'a>,
-    trial: &'a Trial,
+    analysis: &'a Analysis,
     passes: &'a Passes,
-    /// By node: the sightings that arose on it, and those that it is accused of.
-    arisen: Vec<Vec<usize>>,
+    /// By node: the observations that arose on it, and those that a finding against it cites.
+    originated: Vec<Vec<usize>>,
     blamed: Vec<Vec<usize>>,
     is_blamed: Vec<bool>,
     by_signature: Vec<Vec<usize>>,
     nodes_at_once: HashMap<Time, usize>,
 }
 
-impl Review<'_> {
-    /// Of one among a node's actions, unless it only follows up the one before.
+impl FailureIndex<'_> {
+    /// The outcome of one of a node's actions, unless that action only follows up the one before.
     fn outcome(&self, actions: &[&Event], index: usize) -> Option<Outcome> {
         use EventKind::{Cleared, Drained, Repaired, Returned};
         let (event, later) = (actions[index], &actions[index + 1..]);
@@ -108,45 +110,50 @@ impl Review<'_> {
             Drained if drain_before.is_some_and(|before| before.signature == event.signature) => None,
             Drained => self.drain(event, next(&[Returned, Repaired, Cleared])),
             Returned if drain_before.and_then(|drain| self.target(drain)).is_none() => None,
-            _ => Some(self.comeback(event, next(&[Repaired, Cleared]))),
+            _ => Some(self.return_to_service(event, next(&[Repaired, Cleared]))),
         }
     }
 
     /// The signature that an action names, or else that of the failure which it seems to answer.
     fn target(&self, event: &Event) -> Option<usize> {
-        let all = &self.scope.sightings;
-        let is_within = |s: &Sighting, age: Time| (event.at - age..=event.at).contains(&s.at);
-        let is_systemic =
-            |s: &&Sighting| !matches!(s.domain, Domain::Setup | Domain::Limit | Domain::Cancelled);
-        let arisen = || self.arisen[event.node].iter().map(|&index| &all[index]);
+        let all = &self.scope.observations;
+        let is_within = |o: &Observation, age: Time| (event.at - age..=event.at).contains(&o.at);
+        let may_be_nodes = |o: &&Observation| !o.domain.is_jobs_own();
+        let originated = || self.originated[event.node].iter().map(|&index| &all[index]);
         let blamed = self.blamed[event.node].iter().map(|&index| &all[index]);
-        let telling = arisen().filter(|s| s.is_hardware()).chain(blamed).filter(|s| is_within(s, TELLING));
+        let strong = originated()
+            .filter(|o| o.is_hardware())
+            .chain(blamed)
+            .filter(|o| is_within(o, OLDEST_STRONG_FAILURE));
         // Draining many nodes at once is maintenance.
-        let is_aimed = event.kind == EventKind::Drained && self.nodes_at_once[&event.at] <= LARGEST_GROUP;
-        let fresh = || arisen().filter(is_systemic).rfind(|s| is_within(s, FRESH));
+        let is_targeted = event.kind == EventKind::Drained && self.nodes_at_once[&event.at] <= LARGEST_GROUP;
+        let recent = || originated().filter(may_be_nodes).rfind(|o| is_within(o, OLDEST_FAILURE));
         // Staff may know what no log says: that this node was in a job whose allocation we lack.
         let unplaced = || {
-            let around = all.partition_point(|s| s.at < event.at - FRESH)
-                ..all.partition_point(|s| s.at < event.at + DAY);
-            let unplaced = all[around].iter().filter(is_systemic).filter(|s| s.touches().is_empty());
-            unplaced.min_by_key(|s| (s.at > event.at, (s.at - event.at).abs()))
+            let around = all.partition_point(|o| o.at < event.at - OLDEST_FAILURE)
+                ..all.partition_point(|o| o.at < event.at + DAY);
+            let unplaced = all[around].iter().filter(may_be_nodes).filter(|o| o.touches().is_empty());
+            unplaced.min_by_key(|o| (o.at > event.at, (o.at - event.at).abs()))
         };
         let answered =
-            || telling.max_by_key(|s| s.at).or_else(|| is_aimed.then(|| fresh().or_else(unplaced))?);
+            || strong.max_by_key(|o| o.at).or_else(|| is_targeted.then(|| recent().or_else(unplaced))?);
         event.signature.or_else(|| Some(answered()?.signature))
     }
 
     fn drain(&self, event: &Event, until: Time) -> Option<Outcome> {
         let (history, node, signature) = (self.scope.history, event.node, self.target(event)?);
         let alike =
-            || self.by_signature[signature].iter().map(|&index| (index, &self.scope.sightings[index]));
+            || self.by_signature[signature].iter().map(|&index| (index, &self.scope.observations[index]));
         // A drain entered as a bare date comes before that day's failures.
-        let out_from = if alike().any(|(_, s)| s.at <= event.at) { event.at } else { event.at + DAY };
-        let before = || alike().map(|(_, s)| s).take_while(|s| s.at <= out_from);
+        let out_from = if alike().any(|(_, o)| o.at <= event.at) { event.at } else { event.at + DAY };
+        let before = || alike().map(|(_, o)| o).take_while(|o| o.at <= out_from);
         let mut victims =
-            before().filter(|s| s.touches().contains(node)).filter_map(Sighting::run).collect_vec();
+            before().filter(|o| o.touches().contains(node)).filter_map(Observation::run).collect_vec();
         if victims.is_empty() {
-            victims = before().filter(|s| s.at > event.at - TELLING).filter_map(Sighting::run).collect();
+            victims = before()
+                .filter(|o| o.at > event.at - OLDEST_STRONG_FAILURE)
+                .filter_map(Observation::run)
+                .collect();
         }
         let users: HashSet<_> = victims.iter().filter_map(|run| run.user).collect();
         let codes: HashSet<_> = victims.iter().filter_map(|run| run.code).collect();
@@ -157,9 +164,10 @@ impl Review<'_> {
             is_victim && run.began() > out_from && run.ended <= until && !run.nodes.contains(node)
         };
         // With this node out, a hardware fault can only be another's.
-        let is_anothers = |index: usize, s: &Sighting| s.domain == Domain::Node || self.is_blamed[index];
-        let again = alike().filter(|&(index, s)| !is_anothers(index, s) && !self.trial.excused[index]);
-        let again = again.filter_map(|(_, s)| s.run()).filter(|run| is_test(run)).collect_vec();
+        let is_anothers = |index: usize, o: &Observation| o.domain == Domain::Node || self.is_blamed[index];
+        let again =
+            alike().filter(|&(index, o)| !is_anothers(index, o) && !self.analysis.has_shared_cause[index]);
+        let again = again.filter_map(|(_, o)| o.run()).filter(|run| is_test(run)).collect_vec();
         let runs = &self.scope.runs;
         let while_out = &runs[runs.partition_point(|run| run.ended <= out_from)..];
         let while_out = while_out.iter().take_while(|run| run.ended <= until);
@@ -205,22 +213,22 @@ impl Review<'_> {
         })
     }
 
-    /// A node that is back relapses with a hardware error, an accusation, or the signature that staff named.
-    fn comeback(&self, event: &Event, until: Time) -> Outcome {
-        let (history, node, all) = (self.scope.history, event.node, &self.scope.sightings);
-        let own = self.arisen[node].iter().copied().filter(|&index| {
-            !self.trial.excused[index]
+    /// A node relapses with a hardware error, a cited failure, or the signature that staff named.
+    fn return_to_service(&self, event: &Event, until: Time) -> Outcome {
+        let (history, node, all) = (self.scope.history, event.node, &self.scope.observations);
+        let own = self.originated[node].iter().copied().filter(|&index| {
+            !self.analysis.has_shared_cause[index]
                 && (all[index].is_hardware() || Some(all[index].signature) == event.signature)
         });
         let again = own.chain(self.blamed[node].iter().copied()).sorted().dedup();
-        let again = again.map(|index| &all[index]).filter(|s| s.at > event.at && s.at <= until).collect_vec();
+        let again = again.map(|index| &all[index]).filter(|o| o.at > event.at && o.at <= until).collect_vec();
         let clean_jobs = self.passes.between(node, event.at, again.first().map_or(until, |first| first.at));
         let action = format!("{} was {} on {}", history.nodes[node].name, event.kind, history.date(event.at));
         let clean = count(clean_jobs, "clean job");
         let (effect, summary) = match again.first() {
             Some(first) => {
                 let (title, dates) =
-                    (&history.signatures[first.signature], self.dates(again.iter().map(|s| s.at)));
+                    (&history.signatures[first.signature], self.dates(again.iter().map(|o| o.at)));
                 (
                     Effect::Relapsed,
                     format!("{action} and relapsed after {clean}: it failed again ({title}) on {dates}."),
@@ -231,8 +239,8 @@ impl Review<'_> {
             }
             None => (Effect::Holding, format!("{action} and has run {clean} since.")),
         };
-        let runs = again.iter().filter_map(|s| s.run()).map(|run| run.id).collect();
-        let last_failed = again.last().map(|sighting| sighting.at);
+        let runs = again.iter().filter_map(|o| o.run()).map(|run| run.id).collect();
+        let last_failed = again.last().map(|observation| observation.at);
         Outcome {
             event: event.clone(),
             signature: self.target(event),

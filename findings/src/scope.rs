@@ -27,11 +27,11 @@ pub struct Scope<'a> {
     /// By time.
     pub events: Vec<&'a Event>,
     /// Failures and faults, by time.
-    pub sightings: Vec<Sighting<'a>>,
+    pub observations: Vec<Observation<'a>>,
     pub service: Vec<Service>,
-    /// Each node's current life at its own index, then the lives that a repair ended.
-    pub lives: Vec<Life>,
-    former_life: Vec<Option<usize>>,
+    /// Each node's current period at its own index, then the periods that a repair ended.
+    pub periods: Vec<ServicePeriod>,
+    period_before_repair: Vec<Option<usize>>,
     pub fleet_size: usize,
     /// Whether passing runs arrive with their allocations, so that a node with no run was idle.
     pub sees_all_work: bool,
@@ -41,10 +41,10 @@ pub struct Scope<'a> {
     pub knows_fleet_size: bool,
 }
 
-/// The stretch over which a node is judged. A repaired node's former life accuses nobody, but it
-/// still explains the failures that would otherwise fall on its neighbours.
+/// The stretch of time over which a node is judged. The one before a repair yields no finding, but
+/// it still explains failures that would otherwise be blamed on the node's neighbours.
 #[derive(Debug, Clone, Copy)]
-pub struct Life {
+pub struct ServicePeriod {
     pub node: usize,
     pub since: Time,
     pub until: Time,
@@ -52,7 +52,7 @@ pub struct Life {
 
 /// A run's failure or a reported fault.
 #[derive(Debug, Clone)]
-pub struct Sighting<'a> {
+pub struct Observation<'a> {
     pub at: Time,
     pub signature: usize,
     pub domain: Domain,
@@ -71,11 +71,11 @@ pub enum Source<'a> {
     Fault(&'a Event),
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> Observation<'a> {
     pub fn of_run(run: &'a Run) -> Option<Self> {
         let failure = run.failure.as_deref()?;
         let named = !failure.origin.is_empty();
-        let only_node = run.nodes.only().filter(|_| !failure.blameless);
+        let only_node = if failure.blameless { None } else { run.nodes.only() };
         Some(Self {
             at: run.ended,
             signature: failure.signature,
@@ -88,9 +88,12 @@ impl<'a> Sighting<'a> {
     }
 
     pub fn of_fault(event: &'a Event) -> Option<Self> {
+        if event.kind != EventKind::Fault {
+            return None;
+        }
         Some(Self {
             at: event.at,
-            signature: event.signature.filter(|_| event.kind == EventKind::Fault)?,
+            signature: event.signature?,
             domain: Domain::Node,
             origin: NodeSet::from_iter([event.node]),
             named: true,
@@ -160,69 +163,69 @@ impl<'a> Scope<'a> {
             service: service::records(history.nodes.len(), &runs, &events, window, sees_all_work),
             runs: Vec::new(),
             events,
-            sightings: Vec::new(),
-            lives: Vec::new(),
-            former_life: vec![None; history.nodes.len()],
+            observations: Vec::new(),
+            periods: Vec::new(),
+            period_before_repair: vec![None; history.nodes.len()],
             fleet_size: given.max(history.nodes.len() - history.unconfirmed_nodes).max(widest).max(1),
             sees_all_work,
             sees_fleet,
             knows_fleet_size: sees_fleet || history.configured_size.is_some() || widest > history.nodes.len(),
         };
-        scope.lay_out_lives((first_seen - 1).min(window.to - SHORTEST_HISTORY));
+        scope.lay_out_periods((first_seen - 1).min(window.to - SHORTEST_HISTORY));
         scope.gather(runs);
         scope
     }
 
-    fn lay_out_lives(&mut self, history_start: Time) {
+    fn lay_out_periods(&mut self, history_start: Time) {
         let mut former = Vec::new();
         for (node, service) in self.service.iter().enumerate() {
-            // A held life keeps its full length: one cut short at an error would overstate the rate.
+            // A frozen window keeps its full length, as ending it at an error would overstate the rate.
             let full_at =
                 service.reset.map_or(history_start, |(_, at)| at.max(history_start)) + self.window.length();
-            let held = service
-                .last_heard
-                .filter(|_| service.is_held)
-                .map(|last| last.max(full_at).min(self.window.to));
-            let until = service.stopped.or(held).unwrap_or(self.window.to);
+            let frozen_at = match service.last_heard {
+                Some(last) if service.is_frozen => Some(last.max(full_at).min(self.window.to)),
+                _ => None,
+            };
+            let until = service.stopped.or(frozen_at).unwrap_or(self.window.to);
             let start = (until - self.window.length()).max(history_start);
             let reset = service.reset.filter(|&(_, at)| at > start);
             if let Some((EventKind::Repaired, at)) = reset {
-                self.former_life[node] = Some(self.service.len() + former.len());
-                former.push(Life { node, since: start, until: at.min(until).max(start + 1) });
+                self.period_before_repair[node] = Some(self.service.len() + former.len());
+                former.push(ServicePeriod { node, since: start, until: at.min(until).max(start + 1) });
             }
             let since = reset.map_or(start, |(_, at)| at);
-            self.lives.push(Life { node, since, until: until.max(since + 1) });
+            self.periods.push(ServicePeriod { node, since, until: until.max(since + 1) });
         }
-        self.lives.extend(former);
+        self.periods.extend(former);
     }
 
     fn gather(&mut self, mut runs: Vec<&'a Run>) {
-        let counts = |nodes: &NodeSet, at| nodes.iter().any(|node| self.life_at(node, at).is_some());
+        let counts = |nodes: &NodeSet, at| nodes.iter().any(|node| self.period_at(node, at).is_some());
         runs.retain(|run| run.has_outcome());
         runs.retain(|run| {
             run.ended > self.window.start()
                 || counts(&run.nodes, run.ended)
                 || run.failure.as_ref().is_some_and(|failure| counts(&failure.origin, run.ended))
         });
-        let faults = self.events.iter().filter_map(|event| Sighting::of_fault(event)).filter(|fault| {
+        let faults = self.events.iter().filter_map(|event| Observation::of_fault(event)).filter(|fault| {
             fault.at <= self.window.to && (fault.at > self.window.start() || counts(&fault.origin, fault.at))
         });
-        let failures = runs.iter().filter_map(|run| Sighting::of_run(run));
-        self.sightings = failures.merge_by(faults, |a, b| a.at <= b.at).collect();
+        let failures = runs.iter().filter_map(|run| Observation::of_run(run));
+        self.observations = failures.merge_by(faults, |a, b| a.at <= b.at).collect();
         self.runs = runs;
     }
 
-    /// The life of `node` that something at this time counts for.
-    pub fn life_at(&self, node: usize, at: Time) -> Option<usize> {
+    /// The period of `node` that something at this time counts for.
+    pub fn period_at(&self, node: usize, at: Time) -> Option<usize> {
         if self.is_current(node, at) {
             return Some(node);
         }
-        self.former_life[node].filter(|&life| at > self.lives[life].since)
+        self.period_before_repair[node].filter(|&period| at > self.periods[period].since)
     }
 
     /// Whether something at this time counts against `node` as it is now.
     pub fn is_current(&self, node: usize, at: Time) -> bool {
-        at > self.lives[node].since
+        at > self.periods[node].since
     }
 
     pub fn node_count(&self) -> usize {
@@ -234,10 +237,11 @@ impl<'a> Scope<'a> {
         &self.runs[self.runs.partition_point(|run| run.ended <= self.window.start())..]
     }
 
-    /// The failed runs of the window itself, each with its index among the sightings.
-    pub fn recent_failures(&self) -> impl Iterator<Item = (usize, &Sighting<'a>)> {
-        let is_recent = |sighting: &Sighting| sighting.at > self.window.start() && sighting.run().is_some();
-        self.sightings.iter().enumerate().filter(move |(_, sighting)| is_recent(sighting))
+    /// The failed runs of the window itself, each with its index among the observations.
+    pub fn recent_failures(&self) -> impl Iterator<Item = (usize, &Observation<'a>)> {
+        let is_recent =
+            |observation: &Observation| observation.at > self.window.start() && observation.run().is_some();
+        self.observations.iter().enumerate().filter(move |(_, observation)| is_recent(observation))
     }
 }
 

@@ -5,7 +5,7 @@ use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
 use crate::history::{DAY, Event, Run, Time, Window};
-use crate::scope::Sighting;
+use crate::scope::Observation;
 
 /// A node with no job for this long has been left out, whether or not anyone said so.
 const IDLE_AFTER: Time = 7 * DAY;
@@ -22,9 +22,9 @@ pub struct Service {
     pub stopped: Option<Time>,
     /// The time of its last run or hardware error.
     pub last_heard: Option<Time>,
-    /// Whether it had repeated hardware errors by then, and may have been idle since for all that
-    /// anyone knows. Its window then moves no further.
-    pub is_held: bool,
+    /// Whether its window stays at `last_heard`: it had repeated hardware errors, and nothing shows
+    /// that it has worked since.
+    pub is_frozen: bool,
     /// The last time that it was repaired or cleared.
     pub reset: Option<(EventKind, Time)>,
     pub has_run: bool,
@@ -75,7 +75,7 @@ pub fn records(
         let since = record.last_heard.map(|last| last - window.length()).max(record.reset.map(|(_, at)| at));
         let repeats = errors.iter().filter(|&&at| Some(at) > since).count() >= 2;
         let is_at_work = (sees_all_work && record.has_run) || returned >= errors.iter().copied().max();
-        record.is_held = repeats && record.stopped.is_none() && !is_at_work;
+        record.is_frozen = repeats && record.stopped.is_none() && !is_at_work;
     }
     records
 }
@@ -85,9 +85,9 @@ fn hardware_errors(node_count: usize, runs: &[&Run], events: &[&Event], window: 
     let failed =
         runs.iter().filter(|run| run.failure.as_ref().is_some_and(|failure| failure.domain == Domain::Node));
     let faults =
-        events.iter().filter_map(|event| Sighting::of_fault(event)).filter(|fault| fault.at <= window.to);
+        events.iter().filter_map(|event| Observation::of_fault(event)).filter(|fault| fault.at <= window.to);
     let mut errors = vec![Vec::new(); node_count];
-    for error in failed.filter_map(|run| Sighting::of_run(run)).chain(faults) {
+    for error in failed.filter_map(|run| Observation::of_run(run)).chain(faults) {
         error.origin.iter().for_each(|node| errors[node].push(error.at));
     }
     errors

@@ -1,4 +1,4 @@
-//! Where each node stands, and why it is not accused.
+//! Where each node stands, and why no finding names it.
 
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Domain;
@@ -10,9 +10,8 @@ use crate::evidence::Channel;
 use crate::history::Time;
 use crate::passes::Passes;
 use crate::scope::{Scope, Source};
-use crate::verdicts::{LARGEST_GROUP, Trial, Verdict};
-use crate::wording::{count, list};
-use crate::words::average;
+use crate::verdicts::{Analysis, LARGEST_GROUP, Verdict};
+use crate::wording::{average, count, list};
 
 /// How much the evidence says against a node, from least to most.
 #[derive(
@@ -52,7 +51,7 @@ pub struct Standing {
     pub clean_jobs_since_reset: Option<usize>,
 }
 
-/// A node with a hardware error that is not accused.
+/// A node with a hardware error, which is neither offender nor suspect.
 #[derive(Debug, Clone)]
 pub struct ToCheck {
     pub node: usize,
@@ -71,28 +70,37 @@ pub struct ToCheck {
 struct Tally {
     failed_jobs: usize,
     here: usize,
-    excused: usize,
+    in_incident: usize,
     repeats: usize,
     of_the_job: usize,
     as_head: usize,
 }
 
-fn tallies(scope: &Scope, trial: &Trial) -> Vec<Tally> {
-    let mut is_repeat = vec![false; scope.sightings.len()];
-    trial.marks.all.iter().flat_map(|mark| &mark.repeats).for_each(|&repeat| is_repeat[repeat] = true);
+fn tallies(scope: &Scope, analysis: &Analysis) -> Vec<Tally> {
+    let mut is_repeat = vec![false; scope.observations.len()];
+    analysis
+        .episodes
+        .all
+        .iter()
+        .flat_map(|episode| &episode.repeats)
+        .for_each(|&repeat| is_repeat[repeat] = true);
     let mut tallies = vec![Tally::default(); scope.node_count()];
-    for (index, sighting) in scope.sightings.iter().enumerate() {
-        let Some(run) = sighting.run().filter(|_| sighting.domain != Domain::Cancelled) else { continue };
-        let is_current = |node: &usize| scope.is_current(*node, sighting.at);
+    for (index, observation) in scope.observations.iter().enumerate() {
+        let Some(run) = observation.run() else { continue };
+        if observation.domain == Domain::Cancelled {
+            continue;
+        }
+        let is_current = |node: &usize| scope.is_current(*node, observation.at);
         run.nodes.iter().filter(is_current).for_each(|node| tallies[node].failed_jobs += 1);
-        for node in
-            sighting.origin.iter().filter(is_current).filter(|_| sighting.named || sighting.is_hardware())
-        {
+        if !observation.named && !observation.is_hardware() {
+            continue;
+        }
+        for node in observation.origin.iter().filter(is_current) {
             let tally = &mut tallies[node];
             tally.here += 1;
-            match sighting.domain {
-                _ if trial.excused[index] => tally.excused += 1,
-                Domain::Setup | Domain::Limit => tally.of_the_job += 1,
+            match observation.domain {
+                _ if analysis.has_shared_cause[index] => tally.in_incident += 1,
+                domain if domain.is_jobs_own() => tally.of_the_job += 1,
                 _ if is_repeat[index] => tally.repeats += 1,
                 Domain::Node => {}
                 _ => tally.as_head += usize::from(run.nodes.len() > 1 && run.head == Some(node)),
@@ -103,22 +111,22 @@ fn tallies(scope: &Scope, trial: &Trial) -> Vec<Tally> {
 }
 
 /// Every node's standing, and the nodes to check, newest first.
-pub fn all(scope: &Scope, trial: &Trial, passes: &Passes) -> (Vec<Standing>, Vec<ToCheck>) {
+pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> (Vec<Standing>, Vec<ToCheck>) {
     let mut findings = vec![None; scope.node_count()];
-    for (index, case) in trial.cases.iter().enumerate().rev() {
-        case.nodes.iter().for_each(|node| findings[node] = Some(index));
+    for (index, candidate) in analysis.candidates.iter().enumerate().rev() {
+        candidate.nodes.iter().for_each(|node| findings[node] = Some(index));
     }
-    let tallies = tallies(scope, trial);
-    let watched = |node| trial.workload.watched_hours(node);
+    let tallies = tallies(scope, analysis);
+    let watched = |node| analysis.workload.watched_hours(node);
     let unnamed = scope.fleet_size as f64 / scope.node_count().max(1) as f64;
     let all_hours = (0..scope.node_count()).map(watched).sum::<f64>() * unnamed;
     let all_failures: usize = tallies.iter().map(|tally| tally.here).sum();
     let mut to_check = Vec::new();
     let standings = tallies.iter().zip(findings).enumerate().map(|(node, (tally, finding))| {
-        let errors = trial.marks.touching(node).filter(|(_, mark)| mark.channel == Channel::Loud);
-        let errors = errors.map(|(_, mark)| &scope.sightings[mark.sighting]);
+        let errors = analysis.episodes.touching(node).filter(|(_, episode)| episode.channel == Channel::Loud);
+        let errors = errors.map(|(_, episode)| &scope.observations[episode.observation]);
         let errors = errors.filter(|error| error.origin.len() <= LARGEST_GROUP).collect_vec();
-        let concern = match finding.map(|finding| trial.cases[finding].verdict) {
+        let concern = match finding.map(|finding| analysis.candidates[finding].verdict) {
             Some(Verdict::Offender) => Concern::Offender,
             Some(Verdict::Suspect) => Concern::Suspect,
             _ if !errors.is_empty() => Concern::Check,
@@ -131,7 +139,7 @@ pub fn all(scope: &Scope, trial: &Trial, passes: &Passes) -> (Vec<Standing>, Vec
             concern,
             finding,
             why_not: None,
-            jobs: trial.workload.work[node].jobs as usize,
+            jobs: analysis.workload.work[node].jobs as usize,
             failed_jobs: tally.failed_jobs,
             failures_here: tally.here,
             hardware_errors: errors.len(),
@@ -142,7 +150,9 @@ pub fn all(scope: &Scope, trial: &Trial, passes: &Passes) -> (Vec<Standing>, Vec
             clean_jobs_since_reset: service.reset.map(|(_, at)| passes.since(node, at)),
         };
         standing.why_not = why_not(scope, &standing, tally);
-        if let Some(latest) = errors.last().filter(|_| concern == Concern::Check) {
+        if let Some(latest) = errors.last()
+            && concern == Concern::Check
+        {
             let which =
                 if errors.len() == 1 { "First hardware error" } else { "Latest of several hardware errors" };
             let after = service.reset.map_or(String::new(), |(kind, _)| format!(" since it was {kind}"));
@@ -189,7 +199,7 @@ fn why_not(scope: &Scope, standing: &Standing, tally: &Tally) -> Option<String> 
             let parts = [
                 (tally.of_the_job, "came from a job's own setup or limits"),
                 (tally.repeats, "repeated an earlier one in a retry loop or array"),
-                (tally.excused, "fell in an incident"),
+                (tally.in_incident, "fell in an incident"),
                 (tally.as_head, "named it as the job's first node, which prints most errors"),
             ];
             let parts = parts.iter().filter(|part| part.0 > 0).map(|(number, why)| format!("{number} {why}"));

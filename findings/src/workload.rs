@@ -1,15 +1,15 @@
 //! How much work each node did, which is what its failures are weighed against.
 
 use crate::history::{HOUR, MINUTE, Time, hours};
-use crate::scope::{Life, Scope};
+use crate::scope::{Scope, ServicePeriod};
 
-/// A life is cut into this many equal stages, and a fault may set in at the start of any.
+/// A period is cut into this many equal stages, and a fault may set in at the start of any.
 pub const STAGES: usize = 12;
 
 /// A job's first minutes, in which it sets up its GPUs and its connections.
 pub const LAUNCH: Time = 10 * MINUTE;
 
-/// The work of one life.
+/// The work of one period.
 #[derive(Debug, Clone, Default)]
 pub struct Work {
     /// Hours with at least one job, by stage.
@@ -33,25 +33,28 @@ impl Work {
     }
 
     /// Runs must be added in the order of their starts.
-    fn add(&mut self, life: Life, start: Time, end: Time) {
-        let start = start.max(life.since);
+    fn add(&mut self, period: ServicePeriod, start: Time, end: Time) {
+        let start = start.max(period.since);
         self.jobs += 1;
         self.job_hours += hours(end - start);
-        self.launching[life.stage(start)] += hours(LAUNCH.min(end - start));
+        self.launching[period.stage(start)] += hours(LAUNCH.min(end - start));
         let mut from = self.covered_until.map_or(start, |covered| covered.max(start));
         self.covered_until = Some(from.max(end));
         while from < end {
-            let stage = life.stage(from);
+            let stage = period.stage(from);
             let is_last = stage == STAGES - 1;
-            let to =
-                if is_last { end } else { end.min(life.since + (stage as Time + 1) * life.stage_length()) };
+            let to = if is_last {
+                end
+            } else {
+                end.min(period.since + (stage as Time + 1) * period.stage_length())
+            };
             self.busy[stage] += hours(to - from);
             from = to;
         }
     }
 }
 
-impl Life {
+impl ServicePeriod {
     fn stage_length(self) -> Time {
         (self.until - self.since) / STAGES as Time + 1
     }
@@ -61,36 +64,36 @@ impl Life {
     }
 }
 
-/// The work of every life.
+/// The work of every period.
 pub struct Workload {
     pub work: Vec<Work>,
-    /// The hours in which a hardware error could have been seen, by life and stage: busy hours as
+    /// The hours in which a hardware error could have been seen, by period and stage: busy hours as
     /// far as errors come from known runs, and the calendar's as far as they do not.
     pub watched: Vec<[f64; STAGES]>,
 }
 
 impl Workload {
     pub fn measure(scope: &Scope) -> Self {
-        let mut work = vec![Work::default(); scope.lives.len()];
+        let mut work = vec![Work::default(); scope.periods.len()];
         let mut runs = scope.runs.clone();
         runs.sort_by_cached_key(|run| run.ended - run.assumed_duration());
         for run in runs {
             let start = run.ended - run.assumed_duration();
-            for life in run.nodes.iter().filter_map(|node| scope.life_at(node, run.ended)) {
-                work[life].add(scope.lives[life], start, run.ended);
+            for period in run.nodes.iter().filter_map(|node| scope.period_at(node, run.ended)) {
+                work[period].add(scope.periods[period], start, run.ended);
             }
         }
         let unseen = unseen_share(scope);
-        let watched = work.iter().zip(&scope.lives).map(|(work, life)| {
+        let watched = work.iter().zip(&scope.periods).map(|(work, period)| {
             let unseen = if work.jobs == 0 { 1.0 } else { unseen };
-            let calendar = hours(life.stage_length().max(HOUR));
+            let calendar = hours(period.stage_length().max(HOUR));
             work.busy.map(|busy| (1.0 - unseen) * busy + unseen * calendar)
         });
         Self { watched: watched.collect(), work }
     }
 
-    pub fn watched_hours(&self, life: usize) -> f64 {
-        self.watched[life].iter().sum()
+    pub fn watched_hours(&self, period: usize) -> f64 {
+        self.watched[period].iter().sum()
     }
 }
 
@@ -99,7 +102,7 @@ fn unseen_share(scope: &Scope) -> f64 {
     if !scope.sees_all_work {
         return 1.0;
     }
-    let hardware = || scope.sightings.iter().filter(|sighting| sighting.is_hardware());
-    let unseen = hardware().filter(|sighting| sighting.run().is_none_or(|run| run.nodes.is_empty()));
+    let hardware = || scope.observations.iter().filter(|observation| observation.is_hardware());
+    let unseen = hardware().filter(|observation| observation.run().is_none_or(|run| run.nodes.is_empty()));
     unseen.count() as f64 / hardware().count().max(1) as f64
 }

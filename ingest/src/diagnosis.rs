@@ -184,6 +184,21 @@ impl Domain {
     pub fn is_system(self) -> bool {
         matches!(self, Self::Node | Self::Network | Self::Storage)
     }
+
+    /// Whether the job was stopped on purpose, by a limit or a person. Nothing broke.
+    pub fn is_deliberate_stop(self) -> bool {
+        matches!(self, Self::Limit | Self::Cancelled)
+    }
+
+    /// Whether the job would have ended so on any machine: it was stopped on purpose, or set up wrongly.
+    pub fn is_jobs_own(self) -> bool {
+        self.is_deliberate_stop() || self == Self::Setup
+    }
+
+    /// Whether it is no hardware error, and yet a bad node could be behind it.
+    pub fn may_hide_bad_node(self) -> bool {
+        self != Self::Node && !self.is_jobs_own()
+    }
 }
 
 /// How widely a cause arose.

@@ -1,6 +1,6 @@
 //! What support staff need beside a job's diagnosis.
 
-use rapsheet_ingest::diagnosis::{Cause, Domain, OriginScope};
+use rapsheet_ingest::diagnosis::{Cause, OriginScope};
 use rapsheet_ingest::job::JobState;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -94,7 +94,7 @@ fn disagreement(job: &JobView, cause: &Cause) -> Option<&'static str> {
         (JobState::Completed, true, _) => {
             Some("The scheduler saw a success, but the log shows a failure: the script hid its exit code.")
         }
-        (_, _, Domain::Limit | Domain::Cancelled) => None,
+        (_, _, domain) if domain.is_deliberate_stop() => None,
         (JobState::Timeout, true, _) => {
             Some("The time limit only ended the job. It had failed before, and then hung or went on.")
         }

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use askama::Template;
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 use rapsheet_ingest::{Glossary, SafeText};
 
@@ -35,8 +34,7 @@ struct Occurrence {
 pub async fn write(sources: &Sources, cluster: &Cluster, node: &NodeHistory) -> Result<String> {
     let outside = Outside::new(sources, cluster);
     // What a job brought on itself is no matter for the vendor.
-    let may_be_hardware = |domain| !matches!(domain, Domain::Limit | Domain::Setup | Domain::Cancelled);
-    let arisen = node.failures.iter().filter(|failure| failure.cited || may_be_hardware(failure.domain));
+    let arisen = node.failures.iter().filter(|failure| failure.cited || !failure.domain.is_jobs_own());
     let diagnoses =
         failures::diagnoses(&sources.db, &arisen.clone().map(|it| it.run_id).collect_vec()).await?;
     let here_alone: HashSet<_> = diagnoses

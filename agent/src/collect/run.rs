@@ -56,7 +56,8 @@ impl Run {
         launch.interactive = queued.launch.interactive;
         launch.stdout = launch.stdout.take().or_else(|| queued.launch.stdout.clone());
         launch.stderr = launch.stderr.take().or_else(|| queued.launch.stderr.clone());
-        record.task_count = record.task_count.or(now.task_count).filter(|_| het_offset(record).is_none());
+        record.task_count =
+            if het_offset(record).is_none() { record.task_count.or(now.task_count) } else { None };
         let is_later_run = now.started_at.is_none_or(|start| start > ended_at) || is_another_run(record, now);
         if now.nodes.is_none() && record.nodes.is_some() {
             self.may_restart_at = Some(now.started_at.unwrap_or(ended_at));

@@ -23,12 +23,12 @@ const SMALLEST_CUT: u64 = 4096;
 /// Which parcels go next. After a failure the next attempt takes one parcel, and another one, so that a
 /// parcel that breaks the server holds up no other.
 #[derive(Default)]
-pub struct Rota {
+pub struct SendCursor {
     last_tried: String,
     batch_size: usize,
 }
 
-impl Rota {
+impl SendCursor {
     fn next(&mut self, mut names: Vec<String>) -> Vec<String> {
         let tried = names.partition_point(|name| *name <= self.last_tried);
         names.rotate_left(tried);
@@ -44,13 +44,13 @@ impl Rota {
 
 impl Collector {
     /// Sends one batch, and says whether there was any.
-    pub(super) fn send(&self, rota: &mut Rota) -> anyhow::Result<bool> {
-        let names = rota.next(self.spool.list(Stage::Outbox)?);
+    pub(super) fn send(&self, cursor: &mut SendCursor) -> anyhow::Result<bool> {
+        let names = cursor.next(self.spool.list(Stage::Outbox)?);
         if names.is_empty() {
             return Ok(false);
         }
         let sent = self.send_batch(&names);
-        rota.report(sent.is_ok());
+        cursor.report(sent.is_ok());
         sent.map(|()| true)
     }
 
@@ -181,12 +181,12 @@ mod tests {
     #[test]
     fn a_parcel_that_always_fails_holds_up_no_other() {
         let mut outbox: Vec<String> = (10..60).map(|number| number.to_string()).collect();
-        let mut rota = Rota::default();
+        let mut cursor = SendCursor::default();
         for _ in 0..30 {
-            let batch = rota.next(outbox.clone());
+            let batch = cursor.next(outbox.clone());
             let succeeded = !batch.iter().any(|name| name == "13");
             outbox.retain(|name| !(succeeded && batch.contains(name)));
-            rota.report(succeeded);
+            cursor.report(succeeded);
         }
         assert_eq!(outbox, ["13"]);
     }

@@ -11,7 +11,7 @@ use rapsheet_ingest::Catalogue;
 
 use super::ledger::Ledger;
 use super::readers::Readers;
-use super::send::Rota;
+use super::send::SendCursor;
 use super::settings::Settings;
 use super::spool::{Spool, Stage};
 use crate::client;
@@ -84,19 +84,19 @@ impl Collector {
             before = waiting();
         }
         warn_if_failed("ask the accounting database", self.release_held());
-        let mut rota = Rota::default();
-        while self.send(&mut rota)? {}
+        let mut cursor = SendCursor::default();
+        while self.send(&mut cursor)? {}
         let refused = self.spool.list(Stage::Refused)?.len().saturating_sub(refused_before);
         ensure!(refused == 0, "{refused} set aside in {}", self.spool.folder(Stage::Refused).display());
         Ok(())
     }
 
     fn keep_sending(&self) -> ! {
-        let mut rota = Rota::default();
+        let mut cursor = SendCursor::default();
         let delays = || client::backoff().without_max_times().build();
         let mut backoff = delays();
         loop {
-            match self.send(&mut rota) {
+            match self.send(&mut cursor) {
                 Ok(true) => backoff = delays(),
                 Ok(false) => thread::sleep(IDLE),
                 Err(error) => {

@@ -43,7 +43,7 @@ impl Variables {
             |first, joint, second| format!("{}{joint}{}", self.text(first)?, self.text(second)?).parse().ok();
         // The first component's log speaks for the nodes of all.
         let is_leader = self.parse::<u32>("SLURM_HET_JOB_OFFSET") == Some(0);
-        let whole_job = self.parse("SLURM_HET_JOB_NODELIST").filter(|_| is_leader);
+        let whole_job = if is_leader { self.parse("SLURM_HET_JOB_NODELIST") } else { None };
         let nodes: Option<Hostlist> = whole_job.or_else(|| self.parse("SLURM_JOB_NODELIST"));
         let started_at = self.parse("SLURM_JOB_START_TIME").filter(|&seconds| seconds > 0);
         Some(JobRecord {

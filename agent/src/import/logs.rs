@@ -26,7 +26,7 @@ fn has_extension(source: &Source, extensions: &str) -> bool {
 }
 
 fn best_trust(source: &Source) -> Option<Trust> {
-    candidates(&source.names()).first().map(|best| best.trust).filter(|_| source.size.is_some())
+    if source.size.is_some() { candidates(&source.names()).first().map(|best| best.trust) } else { None }
 }
 
 /// Whether its name settles that it is a log, even if the job printed an `sacct` table into it.

@@ -1,12 +1,12 @@
-//! How often each mark would occur if every node were sound.
+//! How often each episode would occur if every node were sound.
 //!
-//! A mark never vouches for itself: its own weight is left out of each rate. A mark's weight is the
+//! Each episode's own weight is left out of the rate that it is compared with. An episode's weight is the
 //! share of it that no finding explains.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::marks::{Channel, Marks, size_class};
+use super::episodes::{Channel, Episodes, size_class};
 use crate::history::{HOUR, Run, Time, hours};
 use crate::scope::Scope;
 use crate::workload::{LAUNCH, Workload};
@@ -30,16 +30,17 @@ pub struct HardwareRates {
 }
 
 impl HardwareRates {
-    pub fn new(scope: &Scope, workload: &Workload, marks: &Marks, weights: &[f64]) -> Self {
-        let errors = |life| {
-            let loud = marks.touching(life).filter(|(_, mark)| mark.channel == Channel::Loud);
-            loud.map(|(i, mark)| weights[i] / scope.sightings[mark.sighting].origin.len() as f64).sum()
+    pub fn new(scope: &Scope, workload: &Workload, episodes: &Episodes, weights: &[f64]) -> Self {
+        let errors = |period| {
+            let loud = episodes.touching(period).filter(|(_, episode)| episode.channel == Channel::Loud);
+            loud.map(|(i, episode)| weights[i] / scope.observations[episode.observation].origin.len() as f64)
+                .sum()
         };
-        let own: Vec<f64> = (0..scope.lives.len()).map(errors).collect();
+        let own: Vec<f64> = (0..scope.periods.len()).map(errors).collect();
         let mut families = HashMap::<_, (f64, f64, usize)>::new();
         let mut watched = 0.0;
-        for (index, life) in scope.lives.iter().enumerate() {
-            let family = families.entry(scope.history.nodes[life.node].family).or_default();
+        for (index, period) in scope.periods.iter().enumerate() {
+            let family = families.entry(scope.history.nodes[period.node].family).or_default();
             *family = (family.0 + own[index], family.1 + workload.watched_hours(index), family.2 + 1);
             watched += workload.watched_hours(index);
         }
@@ -48,11 +49,12 @@ impl HardwareRates {
         Self { fleet: (own.iter().sum(), watched * unnamed), own, families }
     }
 
-    /// The rate among the peers of this life, had they `extra` errors more. GPU nodes are not held
+    /// The rate among the peers of this period, had they `extra` errors more. GPU nodes are not held
     /// to the record of a larger CPU partition.
-    pub fn of_peers(&self, scope: &Scope, life: usize, extra: f64) -> f64 {
-        let rate = |errors: f64, hours: f64, extra: f64| ((errors - self.own[life]).max(0.0) + extra) / hours;
-        let (errors, hours, nodes) = self.families[&scope.history.nodes[scope.lives[life].node].family];
+    pub fn of_peers(&self, scope: &Scope, period: usize, extra: f64) -> f64 {
+        let rate =
+            |errors: f64, hours: f64, extra: f64| ((errors - self.own[period]).max(0.0) + extra) / hours;
+        let (errors, hours, nodes) = self.families[&scope.history.nodes[scope.periods[period].node].family];
         let is_known = scope.sees_all_work && nodes >= SMALLEST_FAMILY;
         let family = if is_known { rate(errors, hours, 0.0) } else { 0.0 };
         rate(self.fleet.0, self.fleet.1, extra).max(family)
@@ -93,14 +95,14 @@ impl Peers {
 pub struct Background {
     /// The hours that each group of runs spent in each phase.
     exposure: HashMap<Peers, [f64; 3]>,
-    /// The share of each mark's channel that has its signature.
+    /// The share of each episode's channel that has its signature.
     pub shares: Vec<f64>,
-    /// The chance that a mark, being the program's own, would name the nodes that it does.
-    aims: Vec<f64>,
+    /// The chance that an episode, being the program's own, would name the nodes that it does.
+    origin_chances: Vec<f64>,
 }
 
 impl Background {
-    pub fn new(scope: &Scope, marks: &Marks) -> Self {
+    pub fn new(scope: &Scope, episodes: &Episodes) -> Self {
         let mut exposure = HashMap::<_, [f64; 3]>::new();
         for run in scope.runs.iter().filter(|run| !run.nodes.is_empty()) {
             let [_, _, narrowest] = Peers::of(run);
@@ -121,56 +123,69 @@ impl Background {
             }
         }
         let mut counts = Tally::new();
-        let signature = |sighting: usize| Some(scope.sightings[sighting].signature);
-        for mark in &marks.all {
-            counts.add((mark.channel, None), 1.0);
-            counts.add((mark.channel, signature(mark.sighting)), 1.0);
+        let signature = |observation: usize| Some(scope.observations[observation].signature);
+        for episode in &episodes.all {
+            counts.add((episode.channel, None), 1.0);
+            counts.add((episode.channel, signature(episode.observation)), 1.0);
         }
-        let shares = marks.all.iter().map(|mark| {
-            counts.get((mark.channel, signature(mark.sighting))) / counts.get((mark.channel, None))
+        let shares = episodes.all.iter().map(|episode| {
+            counts.get((episode.channel, signature(episode.observation)))
+                / counts.get((episode.channel, None))
         });
-        Self { exposure, shares: shares.collect(), aims: aims(scope, marks) }
+        Self { exposure, shares: shares.collect(), origin_chances: origin_chances(scope, episodes) }
     }
 
-    /// The hourly rate of each mark.
-    pub fn rates(&self, scope: &Scope, workload: &Workload, marks: &Marks, weights: &[f64]) -> Vec<f64> {
-        let hardware = HardwareRates::new(scope, workload, marks, weights);
+    /// The hourly rate of each episode.
+    pub fn rates(
+        &self,
+        scope: &Scope,
+        workload: &Workload,
+        episodes: &Episodes,
+        weights: &[f64],
+    ) -> Vec<f64> {
+        let hardware = HardwareRates::new(scope, workload, episodes, weights);
         let mut counts = Tally::new();
-        for (mark, &weight) in marks.all.iter().zip(weights) {
-            let sighting = &scope.sightings[mark.sighting];
-            let Some(run) = sighting.run() else { continue };
+        for (episode, &weight) in episodes.all.iter().zip(weights) {
+            let observation = &scope.observations[episode.observation];
+            let Some(run) = observation.run() else { continue };
             for peers in Peers::of(run) {
-                counts.add((mark.channel, phase(run), peers, None), weight);
-                counts.add((mark.channel, phase(run), peers, Some(sighting.signature)), weight);
+                counts.add((episode.channel, phase(run), peers, None), weight);
+                counts.add((episode.channel, phase(run), peers, Some(observation.signature)), weight);
             }
         }
-        let rates = marks.all.iter().enumerate().map(|(index, mark)| {
-            let sighting = &scope.sightings[mark.sighting];
-            let Some(run) = sighting.run().filter(|_| mark.channel != Channel::Loud) else {
-                let life = |node| scope.life_at(node, sighting.at).unwrap_or(node);
-                let rates = sighting.origin.iter().map(|node| hardware.of_peers(scope, life(node), 1.0));
+        let rates = episodes.all.iter().enumerate().map(|(index, episode)| {
+            let observation = &scope.observations[episode.observation];
+            let run = if episode.channel == Channel::Loud { None } else { observation.run() };
+            let Some(run) = run else {
+                let period = |node| scope.period_at(node, observation.at).unwrap_or(node);
+                let rates = observation.origin.iter().map(|node| hardware.of_peers(scope, period(node), 1.0));
                 return self.shares[index] * rates.sum::<f64>();
             };
-            let usual =
-                Usual { background: self, counts: &counts, channel: mark.channel, run, own: weights[index] };
-            let rate = usual.rate(sighting.signature);
-            if sighting.may_be_hang() { rate.max(HANG_RATE) } else { rate * self.aims[index] }
+            let peers = PeerRates {
+                background: self,
+                counts: &counts,
+                channel: episode.channel,
+                run,
+                own: weights[index],
+            };
+            let rate = peers.rate(observation.signature);
+            if observation.may_be_hang() { rate.max(HANG_RATE) } else { rate * self.origin_chances[index] }
         });
         rates.collect()
     }
 }
 
-/// What the other marks say of runs like one mark's.
-struct Usual<'a> {
+/// What the other episodes say of runs like one episode's.
+struct PeerRates<'a> {
     background: &'a Background,
     counts: &'a Tally<(Channel, usize, Peers, Option<usize>)>,
     channel: Channel,
     run: &'a Run,
-    /// The mark's own weight.
+    /// The episode's own weight.
     own: f64,
 }
 
-impl Usual<'_> {
+impl PeerRates<'_> {
     /// Each group's rate is the prior of the next narrower one, and is worth one failure there.
     fn rate(&self, signature: usize) -> f64 {
         let ([fleet, size, user], signature, now) = (Peers::of(self.run), Some(signature), phase(self.run));
@@ -208,22 +223,23 @@ fn phase(run: &Run) -> usize {
 }
 
 /// A program's own error tends to name the head node, or the same rank as it did last time.
-fn aims(scope: &Scope, marks: &Marks) -> Vec<f64> {
-    let named = marks.all.iter().enumerate().filter_map(|(index, mark)| {
-        let sighting = &scope.sightings[mark.sighting];
-        let run = sighting.run().filter(|run| mark.channel == Channel::Disguised && run.nodes.len() > 1)?;
-        Some((index, sighting, run, run.head.is_some_and(|head| sighting.origin.contains(head))))
+fn origin_chances(scope: &Scope, episodes: &Episodes) -> Vec<f64> {
+    let named = episodes.all.iter().enumerate().filter_map(|(index, episode)| {
+        let observation = &scope.observations[episode.observation];
+        let run =
+            observation.run().filter(|run| episode.channel == Channel::Disguised && run.nodes.len() > 1)?;
+        Some((index, observation, run, run.head.is_some_and(|head| observation.origin.contains(head))))
     });
     let at_head = named.clone().filter(|&(.., at_head)| at_head).count();
     let head_share = (at_head + 1) as f64 / (named.clone().count() + 2) as f64;
-    let mut aims = vec![1.0; marks.all.len()];
+    let mut origin_chances = vec![1.0; episodes.all.len()];
     let mut last_positions = HashMap::new();
-    for (index, sighting, run, at_head) in named {
-        let anywhere = (1.0 - head_share) * sighting.origin.len() as f64 / run.nodes.len() as f64;
-        let aim = anywhere + if at_head { head_share } else { 0.0 };
-        let position = sighting.origin.iter().next().map(|node| run.nodes.position(node));
-        let last = last_positions.insert((run.user, run.nodes.len(), sighting.signature), position);
-        aims[index] = if last == Some(position) { aim.max(0.5) } else { aim }.min(1.0);
+    for (index, observation, run, at_head) in named {
+        let anywhere = (1.0 - head_share) * observation.origin.len() as f64 / run.nodes.len() as f64;
+        let chance = anywhere + if at_head { head_share } else { 0.0 };
+        let position = observation.origin.iter().next().map(|node| run.nodes.position(node));
+        let last = last_positions.insert((run.user, run.nodes.len(), observation.signature), position);
+        origin_chances[index] = if last == Some(position) { chance.max(0.5) } else { chance }.min(1.0);
     }
-    aims
+    origin_chances
 }

@@ -1,10 +1,10 @@
 //! From failures to odds against nodes.
 
 mod background;
-mod marks;
+mod episodes;
 mod odds;
 mod search;
 
 pub use background::HardwareRates;
-pub use marks::{Channel, Mark, Marks};
-pub use search::{Lead, search};
+pub use episodes::{Channel, Episode, Episodes};
+pub use search::{Explanation, search};

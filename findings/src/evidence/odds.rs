@@ -2,7 +2,7 @@
 //! workload explains everything".
 //!
 //! A hypothesis is a hazard, an onset and a favourite signature, which takes half of the hazard.
-//! Going back in time, each onset adds only its own marks to the products, so a node costs one pass.
+//! Going back in time, each onset adds only its own episodes to the products, so a node costs one pass.
 
 use std::array;
 
@@ -18,9 +18,9 @@ const STRIKE_AT_LAUNCH: f64 = 0.3;
 /// Far past any doubt, and two such factors still fit a float.
 const CEILING: f64 = 1e140;
 
-/// A mark as one node sees it.
+/// An episode, with the numbers needed to weigh it against one node.
 #[derive(Debug, Clone, Copy)]
-pub struct Clue {
+pub struct Sample {
     pub stage: usize,
     pub signature: usize,
     /// The signature's share of its channel.
@@ -30,7 +30,7 @@ pub struct Clue {
     pub at_launch: bool,
 }
 
-impl Clue {
+impl Sample {
     fn strain(&self, strikes_at_launch: bool) -> f64 {
         if strikes_at_launch && self.at_launch { LAUNCH_STRAIN } else { 1.0 }
     }
@@ -45,50 +45,50 @@ pub struct Hypothesis {
 }
 
 impl Hypothesis {
-    /// The hourly rate at which it brings the clue about.
-    pub fn rate(&self, clue: &Clue) -> f64 {
-        let favoured = if self.favourite == Some(clue.signature) { 1.0 } else { 0.0 };
-        if clue.stage < self.onset {
+    /// The hourly rate at which it brings the sample about.
+    pub fn rate(&self, sample: &Sample) -> f64 {
+        let favoured = if self.favourite == Some(sample.signature) { 1.0 } else { 0.0 };
+        if sample.stage < self.onset {
             0.0
         } else {
-            self.hazard * clue.strain(self.strikes_at_launch) * (favoured + clue.share) / 2.0
+            self.hazard * sample.strain(self.strikes_at_launch) * (favoured + sample.share) / 2.0
         }
     }
 }
 
-/// The Bayes factor of one channel and its likeliest hypothesis. `clues` are in time order.
+/// The Bayes factor of one channel and its likeliest hypothesis. `samples` are in time order.
 /// `exposure` holds the hours at risk in each stage, and `launching` those spent in launches.
-pub fn weigh(clues: &[Clue], exposure: &[f64; STAGES], launching: &[f64; STAGES]) -> (f64, Hypothesis) {
+pub fn weigh(samples: &[Sample], exposure: &[f64; STAGES], launching: &[f64; STAGES]) -> (f64, Hypothesis) {
     let strained = array::from_fn(|stage| exposure[stage] + (LAUNCH_STRAIN - 1.0) * launching[stage]);
-    let (steady, at_launch) = (sweep(clues, exposure, false), sweep(clues, &strained, true));
+    let (steady, at_launch) = (sweep(samples, exposure, false), sweep(samples, &strained, true));
     let factors = ((1.0 - STRIKE_AT_LAUNCH) * steady.0, STRIKE_AT_LAUNCH * at_launch.0);
     (factors.0 + factors.1, if factors.0 >= factors.1 { steady.1 } else { at_launch.1 })
 }
 
-fn sweep(clues: &[Clue], exposure: &[f64; STAGES], strikes_at_launch: bool) -> (f64, Hypothesis) {
+fn sweep(samples: &[Sample], exposure: &[f64; STAGES], strikes_at_launch: bool) -> (f64, Hypothesis) {
     const N: usize = HAZARDS.len();
     // For each hazard: the likelihood ratio with no favourite, and each favourite's gain on that.
     let mut plain = [1.0; N];
     let mut gains: Vec<(usize, [f64; N])> = Vec::new();
     let mut mean_gain = [1.0; N];
     let mut top_gain = [(0.0, None); N];
-    let mut clues = clues.iter().rev().peekable();
+    let mut samples = samples.iter().rev().peekable();
     let (mut factor, mut hours, mut best) = (0.0, 0.0, (0.0, Hypothesis::default()));
     for onset in (0..STAGES).rev() {
-        while let Some(clue) = clues.next_if(|clue| clue.stage >= onset) {
-            let slot = gains.binary_search_by_key(&clue.signature, |gain| gain.0).unwrap_or_else(|slot| {
-                gains.insert(slot, (clue.signature, [1.0; N]));
+        while let Some(sample) = samples.next_if(|sample| sample.stage >= onset) {
+            let slot = gains.binary_search_by_key(&sample.signature, |gain| gain.0).unwrap_or_else(|slot| {
+                gains.insert(slot, (sample.signature, [1.0; N]));
                 slot
             });
             for (h, gain) in gains[slot].1.iter_mut().enumerate() {
-                let half = HAZARDS[h] * clue.strain(strikes_at_launch) / 2.0 / clue.rate;
-                let unfavoured = 1.0 + half * clue.share;
+                let half = HAZARDS[h] * sample.strain(strikes_at_launch) / 2.0 / sample.rate;
+                let unfavoured = 1.0 + half * sample.share;
                 let grown = (*gain * (1.0 + half / unfavoured)).min(CEILING);
                 plain[h] = (plain[h] * unfavoured).min(CEILING);
-                mean_gain[h] += clue.share * (grown - *gain);
+                mean_gain[h] += sample.share * (grown - *gain);
                 *gain = grown;
-                if clue.share * grown > top_gain[h].0 {
-                    top_gain[h] = (clue.share * grown, Some(clue.signature));
+                if sample.share * grown > top_gain[h].0 {
+                    top_gain[h] = (sample.share * grown, Some(sample.signature));
                 }
             }
         }
@@ -123,14 +123,14 @@ mod tests {
     #[test]
     fn one_pass_gives_the_sum_over_all_hypotheses() {
         let shares = [0.5, 0.3, 0.2];
-        let clue = |stage, signature: usize, rate| Clue {
+        let sample = |stage, signature: usize, rate| Sample {
             stage,
             signature,
             share: shares[signature],
             rate,
             at_launch: false,
         };
-        let clues = [clue(2, 1, 1e-3), clue(7, 0, 1e-4), clue(7, 1, 2e-2), clue(11, 1, 1e-4)];
+        let samples = [sample(2, 1, 1e-3), sample(7, 0, 1e-4), sample(7, 1, 2e-2), sample(11, 1, 1e-4)];
         let exposure = array::from_fn(|stage| 20.0 + stage as f64);
         let by_definition: f64 = iproduct!(HAZARDS, 0..STAGES, 0..shares.len())
             .map(|(hazard, onset, favourite)| {
@@ -138,11 +138,12 @@ mod tests {
                     Hypothesis { hazard, onset, favourite: Some(favourite), strikes_at_launch: false };
                 let prior =
                     if onset == 0 { 0.25 } else { 0.75 / 11.0 } * shares[favourite] / HAZARDS.len() as f64;
-                let ratio: f64 = clues.iter().map(|clue| 1.0 + hypothesis.rate(clue) / clue.rate).product();
+                let ratio: f64 =
+                    samples.iter().map(|sample| 1.0 + hypothesis.rate(sample) / sample.rate).product();
                 prior * ratio * (-hazard * exposure[onset..].iter().sum::<f64>()).exp()
             })
             .sum();
-        let (factor, best) = weigh(&clues, &exposure, &[0.0; STAGES]);
+        let (factor, best) = weigh(&samples, &exposure, &[0.0; STAGES]);
         assert!((factor / by_definition - 1.0).abs() < 1e-9, "{factor} against {by_definition}");
         assert_eq!(best.favourite, Some(1));
     }

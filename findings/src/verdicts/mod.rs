@@ -1,10 +1,10 @@
-//! The cases against nodes. Four rules bring them, and a node keeps its strongest.
+//! Several rules each propose candidates for a finding, and a node keeps its strongest.
 
+mod corroboration;
 mod counting;
-mod leads;
+mod explanations;
 mod places;
 mod streaks;
-mod witnesses;
 
 use std::cmp::Reverse;
 
@@ -13,13 +13,13 @@ pub use places::Place;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::evidence::{HardwareRates, Marks, search};
+use crate::evidence::{Episodes, HardwareRates, search};
 use crate::incidents::Outage;
 use crate::scope::Scope;
 use crate::workload::Workload;
 use crate::{NodeSet, incidents};
 
-/// The most nodes that one accusation may name.
+/// The most nodes that an offender or suspect finding may name.
 pub const LARGEST_GROUP: usize = 8;
 
 /// How sure a finding is.
@@ -54,19 +54,20 @@ pub enum Pattern {
     Place,
 }
 
+/// A finding before it is worded.
 #[derive(Debug, Clone)]
-pub struct Case {
+pub struct Candidate {
     pub nodes: NodeSet,
     pub verdict: Verdict,
     pub pattern: Pattern,
     pub place: Option<Place>,
     /// The decimal logarithm of the odds against chance, over the whole fleet.
     pub strength: f64,
-    /// The sightings behind it, repeats included.
-    pub sightings: Vec<usize>,
+    /// The observations behind it, repeats included.
+    pub observations: Vec<usize>,
     /// How many of them are independent.
     pub count: usize,
-    /// Sightings of another pattern that point at the same nodes.
+    /// Observations of another pattern that point at the same nodes.
     pub further: Vec<usize>,
     /// How many of its nodes, in order, hold half of the suspicion.
     pub first_half: usize,
@@ -74,20 +75,20 @@ pub struct Case {
     pub rests_on_one_user: bool,
 }
 
-impl Case {
+impl Candidate {
     /// In time order.
-    pub fn all_sightings(&self) -> impl Iterator<Item = usize> {
-        self.sightings.iter().merge(&self.further).copied()
+    pub fn all_observations(&self) -> impl Iterator<Item = usize> {
+        self.observations.iter().merge(&self.further).copied()
     }
 
-    fn new(nodes: NodeSet, verdict: Verdict, pattern: Pattern, odds: f64, sightings: Vec<usize>) -> Self {
+    fn new(nodes: NodeSet, verdict: Verdict, pattern: Pattern, odds: f64, observations: Vec<usize>) -> Self {
         Self {
             verdict: if nodes.len() > LARGEST_GROUP { Verdict::Region } else { verdict },
             pattern,
             place: None,
             strength: odds.clamp(1e-99, 1e99).log10(),
-            count: sightings.len(),
-            sightings,
+            count: observations.len(),
+            observations,
             further: Vec::new(),
             first_half: nodes.len() / 2,
             rests_on_one_user: false,
@@ -97,65 +98,77 @@ impl Case {
 }
 
 /// What the evidence of one window comes to.
-pub struct Trial {
+pub struct Analysis {
     pub workload: Workload,
     pub outages: Vec<Outage>,
-    /// Which sightings an outage or a place accounts for.
-    pub excused: Vec<bool>,
-    pub marks: Marks,
+    /// Which observations an outage or a place accounts for.
+    pub has_shared_cause: Vec<bool>,
+    pub episodes: Episodes,
     pub hardware: HardwareRates,
     /// Strongest first.
-    pub cases: Vec<Case>,
+    pub candidates: Vec<Candidate>,
 }
 
-impl Trial {
-    pub fn hold(scope: &Scope) -> Self {
+impl Analysis {
+    pub fn run(scope: &Scope) -> Self {
         let workload = Workload::measure(scope);
         let outages = incidents::find(scope);
-        let mut excused = vec![false; scope.sightings.len()];
-        outages.iter().flat_map(|outage| &outage.sightings).for_each(|&sighting| excused[sighting] = true);
-        let mut cases = places::find(scope, &workload, &mut excused);
+        let mut has_shared_cause = vec![false; scope.observations.len()];
+        outages
+            .iter()
+            .flat_map(|outage| &outage.observations)
+            .for_each(|&observation| has_shared_cause[observation] = true);
+        let mut candidates = places::find(scope, &workload, &mut has_shared_cause);
 
-        let marks = Marks::collect(scope, &excused);
-        let (leads, weights) = search(scope, &workload, &marks, leads::threshold(scope));
-        let hardware = HardwareRates::new(scope, &workload, &marks, &weights);
-        cases.extend(streaks::find(scope, &excused));
-        cases.extend(leads::judge(scope, &marks, &leads));
-        cases.extend(counting::hardware_errors(scope, &workload, &marks, &hardware));
-        cases.extend(counting::unplaced_crashes(scope, &excused));
-        cases.extend(counting::relapses(scope, &marks));
-        witnesses::require_agreement(scope, &excused, &mut cases);
-        Self { workload, outages, excused, marks, hardware, cases: strongest(scope, cases) }
+        let episodes = Episodes::collect(scope, &has_shared_cause);
+        let (explanations, weights) = search(scope, &workload, &episodes, explanations::threshold(scope));
+        let hardware = HardwareRates::new(scope, &workload, &episodes, &weights);
+        candidates.extend(streaks::find(scope, &has_shared_cause));
+        candidates.extend(explanations::candidates(scope, &episodes, &explanations));
+        candidates.extend(counting::hardware_errors(scope, &workload, &episodes, &hardware));
+        candidates.extend(counting::crashes_without_allocation(scope, &has_shared_cause));
+        candidates.extend(counting::relapses(scope, &episodes));
+        corroboration::require_agreement(scope, &has_shared_cause, &mut candidates);
+        Self {
+            workload,
+            outages,
+            has_shared_cause,
+            episodes,
+            hardware,
+            candidates: strongest(scope, candidates),
+        }
     }
 }
 
-/// Keeps one case for each node and each region, which takes in the others against the same nodes.
-fn strongest(scope: &Scope, mut cases: Vec<Case>) -> Vec<Case> {
-    cases.sort_by_key(|case| (case.verdict, case.nodes.len(), Reverse(case.sightings.len())));
-    let mut kept = Vec::<Case>::new();
-    let mut case_of = vec![None::<usize>; scope.node_count()];
-    for case in cases {
-        let earlier = match case.verdict {
-            Verdict::Region => kept.iter().position(|kept| kept.nodes == case.nodes),
-            _ => case.nodes.iter().find_map(|node| case_of[node]),
+/// Keeps one candidate for each node and each region, and merges the others for the same nodes into it.
+fn strongest(scope: &Scope, mut candidates: Vec<Candidate>) -> Vec<Candidate> {
+    candidates.sort_by_key(|candidate| {
+        (candidate.verdict, candidate.nodes.len(), Reverse(candidate.observations.len()))
+    });
+    let mut kept = Vec::<Candidate>::new();
+    let mut candidate_of = vec![None::<usize>; scope.node_count()];
+    for candidate in candidates {
+        let earlier = match candidate.verdict {
+            Verdict::Region => kept.iter().position(|kept| kept.nodes == candidate.nodes),
+            _ => candidate.nodes.iter().find_map(|node| candidate_of[node]),
         };
         match earlier.map(|earlier| &mut kept[earlier]) {
-            Some(earlier) if earlier.nodes == case.nodes => {
-                earlier.strength = earlier.strength.max(case.strength);
-                earlier.further.extend(case.all_sightings());
+            Some(earlier) if earlier.nodes == candidate.nodes => {
+                earlier.strength = earlier.strength.max(candidate.strength);
+                earlier.further.extend(candidate.all_observations());
             }
             Some(_) => {}
             None => {
-                case.nodes.iter().for_each(|node| case_of[node] = Some(kept.len()));
-                kept.push(case);
+                candidate.nodes.iter().for_each(|node| candidate_of[node] = Some(kept.len()));
+                kept.push(candidate);
             }
         }
     }
-    for case in &mut kept {
-        case.sightings.sort_unstable();
-        case.sightings.dedup();
-        let is_further = |sighting: &usize| case.sightings.binary_search(sighting).is_err();
-        case.further = case.further.iter().copied().filter(is_further).sorted().dedup().collect();
+    for candidate in &mut kept {
+        candidate.observations.sort_unstable();
+        candidate.observations.dedup();
+        let is_further = |observation: &usize| candidate.observations.binary_search(observation).is_err();
+        candidate.further = candidate.further.iter().copied().filter(is_further).sorted().dedup().collect();
     }
     kept.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.strength.total_cmp(&a.strength)));
     kept

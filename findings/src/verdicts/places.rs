@@ -7,7 +7,7 @@ use rapsheet_ingest::nodes::Location;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Case, Pattern, Verdict};
+use super::{Candidate, Pattern, Verdict};
 use crate::history::{HOUR, Time, hours};
 use crate::scope::Scope;
 use crate::workload::Workload;
@@ -61,15 +61,15 @@ impl Level {
 struct Hit {
     node: usize,
     at: Time,
-    sighting: usize,
+    observation: usize,
 }
 
-/// Excuses the nodes of a flagged place for the errors that they had together.
-pub fn find(scope: &Scope, workload: &Workload, excused: &mut [bool]) -> Vec<Case> {
+/// Also sets `has_shared_cause` for the errors that a flagged place's nodes had together.
+pub fn find(scope: &Scope, workload: &Workload, has_shared_cause: &mut [bool]) -> Vec<Candidate> {
     let errors =
-        scope.sightings.iter().enumerate().filter(|(_, s)| s.is_hardware() && s.at > scope.window.start());
-    let hits =
-        errors.flat_map(|(sighting, s)| s.origin.iter().map(move |node| Hit { node, at: s.at, sighting }));
+        scope.observations.iter().enumerate().filter(|(_, o)| o.is_hardware() && o.at > scope.window.start());
+    let hits = errors
+        .flat_map(|(observation, o)| o.origin.iter().map(move |node| Hit { node, at: o.at, observation }));
     let hits = hits.filter(|hit| scope.is_current(hit.node, hit.at)).collect_vec();
     let mut places = BTreeMap::<_, (Vec<usize>, Vec<Hit>)>::new();
     for level in [Level::Blade, Level::Chassis, Level::Cabinet] {
@@ -87,19 +87,24 @@ pub fn find(scope: &Scope, workload: &Workload, excused: &mut [bool]) -> Vec<Cas
         Some((by_chance, Place { level, label: label.into() }, nodes, cited, together))
     });
     let mut taken = HashSet::new();
-    let mut cases = Vec::new();
+    let mut candidates = Vec::new();
     for (by_chance, place, nodes, cited, together) in flagged.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
         // A bad blade makes its chassis look bad, and a bad chassis its blades.
-        if cited.iter().filter(|sighting| taken.contains(*sighting)).count() * 2 >= cited.len() {
+        if cited.iter().filter(|observation| taken.contains(*observation)).count() * 2 >= cited.len() {
             continue;
         }
         taken.extend(cited.iter().copied());
-        together.into_iter().for_each(|sighting| excused[sighting] = true);
-        let case =
-            Case::new(NodeSet::from_iter(nodes), Verdict::Region, Pattern::Place, 1.0 / by_chance, cited);
-        cases.push(Case { place: Some(place), ..case });
+        together.into_iter().for_each(|observation| has_shared_cause[observation] = true);
+        let candidate = Candidate::new(
+            NodeSet::from_iter(nodes),
+            Verdict::Region,
+            Pattern::Place,
+            1.0 / by_chance,
+            cited,
+        );
+        candidates.push(Candidate { place: Some(place), ..candidate });
     }
-    cases
+    candidates
 }
 
 struct Fleet<'a> {
@@ -117,8 +122,8 @@ fn nodes_hit(hits: &[Hit]) -> usize {
     hits.iter().map(|hit| hit.node).unique().count()
 }
 
-fn sightings<'a>(hits: impl IntoIterator<Item = &'a Hit>) -> Vec<usize> {
-    hits.into_iter().map(|hit| hit.sighting).dedup().collect()
+fn observations<'a>(hits: impl IntoIterator<Item = &'a Hit>) -> Vec<usize> {
+    hits.into_iter().map(|hit| hit.observation).dedup().collect()
 }
 
 impl<'a> Fleet<'a> {
@@ -134,39 +139,39 @@ impl<'a> Fleet<'a> {
         Self { scope, workload, hits, families, nodes_hit: struck.len(), watched_hours }
     }
 
-    /// If the place stands out: how many would by chance, the sightings that show it, and those of
+    /// If the place stands out: how many would by chance, the observations that show it, and those of
     /// them that came together.
     fn examine(&self, level: Level, nodes: &[usize], hits: &[Hit]) -> Option<(f64, Vec<usize>, Vec<usize>)> {
         let is_partly_known = self.scope.node_count() * 2 < self.scope.fleet_size;
         let size = nodes.len().max(if is_partly_known { level.usual_size() } else { 0 });
         let outside = self.scope.fleet_size.checked_sub(size).filter(|&outside| outside > 0)?;
-        if nodes_hit(hits) < 2 || sightings(hits).len() < 2 {
+        if nodes_hit(hits) < 2 || observations(hits).len() < 2 {
             return None;
         }
         let places = self.scope.fleet_size as f64 / size as f64;
         let in_window = self.share_hit(nodes, nodes_hit(hits), outside);
         let moments = hours(self.scope.window.length());
 
-        let episodes = hits.chunk_by(|a, b| b.at - a.at <= TOGETHER).filter_map(|episode| {
-            let (from, to) = (episode[0].at - TOGETHER, episode[episode.len() - 1].at + TOGETHER);
+        let bursts = hits.chunk_by(|a, b| b.at - a.at <= TOGETHER).filter_map(|burst| {
+            let (from, to) = (burst[0].at - TOGETHER, burst[burst.len() - 1].at + TOGETHER);
             let around =
                 self.hits.partition_point(|hit| hit.at < from)..self.hits.partition_point(|hit| hit.at <= to);
-            let count = Some(nodes_hit(episode)).filter(|&count| count >= 2)?;
-            let elsewhere = (around.len() - episode.len()) as f64 / outside as f64;
+            let count = Some(nodes_hit(burst)).filter(|&count| count >= 2)?;
+            let elsewhere = (around.len() - burst.len()) as f64 / outside as f64;
             let each = elsewhere.max(in_window * hours(to - from) / moments);
             let by_chance = chance::hits_of(count, size, each) * moments;
-            (by_chance < 1.0).then_some((by_chance, episode))
+            (by_chance < 1.0).then_some((by_chance, burst))
         });
-        let episodes = episodes.collect_vec();
-        let is_telling =
-            episodes.len() >= 2 || episodes.iter().any(|(_, hits)| nodes_hit(hits) >= size.min(3));
-        let together = places * episodes.iter().map(|episode| episode.0).product::<f64>();
-        if is_telling && together < BY_CHANCE {
-            let cited = sightings(episodes.iter().flat_map(|episode| episode.1));
+        let bursts = bursts.collect_vec();
+        let is_convincing =
+            bursts.len() >= 2 || bursts.iter().any(|(_, hits)| nodes_hit(hits) >= size.min(3));
+        let together = places * bursts.iter().map(|burst| burst.0).product::<f64>();
+        if is_convincing && together < BY_CHANCE {
+            let cited = observations(bursts.iter().flat_map(|burst| burst.1));
             return Some((together, cited.clone(), cited));
         }
         let in_turn = places * chance::hits_of(nodes_hit(hits), size, in_window);
-        (nodes_hit(hits) >= 3 && in_turn < BY_CHANCE).then(|| (in_turn, sightings(hits), Vec::new()))
+        (nodes_hit(hits) >= 3 && in_turn < BY_CHANCE).then(|| (in_turn, observations(hits), Vec::new()))
     }
 
     /// The share of other nodes that had a hardware error, raised if these are busier or of a more

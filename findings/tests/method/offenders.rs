@@ -1,0 +1,115 @@
+//! Which nodes are listed and which are spared, given full accounting.
+
+use itertools::iproduct;
+use rapsheet_findings::{Follows, Pattern};
+use rapsheet_ingest::diagnosis::Domain;
+
+use crate::cluster::*;
+
+#[test]
+fn a_crash_that_follows_a_node_across_users_is_the_nodes() {
+    let mut cluster = Cluster::of(32);
+    cluster.run(strike(cluster.routine(0..20, 4), "n11", 6, segfault("n11")));
+    assert_eq!(cluster.check(&["offender n11"]).findings[0].pattern, Pattern::Disguised);
+}
+
+#[test]
+fn a_node_that_no_log_names_is_found_by_the_allocations() {
+    let mut cluster = Cluster::of(32);
+    cluster.run(strike(cluster.routine(0..20, 4), "n20", 4, illegal_access()));
+    assert_says(&cluster.check(&["offender n20"]).findings[0].reason, "No log names it");
+}
+
+#[test]
+fn a_flaky_code_does_not_frame_the_nodes_that_are_reserved_for_it() {
+    let mut cluster = Cluster::of(64);
+    cluster.run(cluster.routine(0..30, 2));
+    let reserved = (0..60).map(|shift| {
+        Job::on("", 30, f64::from(shift) * 12.0).across(&["r1", "r2"]).lasting(2.0 + f64::from(shift % 7))
+    });
+    cluster.run(strike(reserved.collect(), "r2", 3, segfault("r2")));
+    cluster.check(&[]);
+}
+
+#[test]
+fn a_node_that_kills_every_job_is_an_offender_at_once() {
+    for (error, victims) in [(ecc("n05"), 3), (Error::new("Missing library", Domain::Setup, &[]), 4)] {
+        let mut cluster = Cluster::of(16);
+        cluster.run(cluster.routine(0..10, 1));
+        let victim =
+            |user| Job::on("n05", user, 10.0 * DAY + user as f64 / 30.0).lasting(0.01).failing(error.clone());
+        cluster.run((0..2).map(victim));
+        cluster.check(&[]);
+        cluster.run((2..victims).map(victim));
+        let assessment = cluster.check(&["offender n05"]);
+        assert_says(&assessment.findings[0].reason, "with no success between them");
+        assert!(assessment.incidents.is_empty());
+    }
+}
+
+#[test]
+fn outages_are_incidents_and_count_against_no_node() {
+    let mut cluster = Cluster::of(48);
+    cluster.run(cluster.routine(0..20, 4));
+    for (day, user) in iproduct!([3.0, 9.0, 15.0], 0..10) {
+        let node = format!("n{user:02}");
+        let job = Job::on(&node, user, day * DAY + 10.0 + user as f64 / 100.0).lasting(1.0);
+        cluster.run([job.failing(Error::new("Node failure", Domain::Node, &[&node]))]);
+    }
+    let assessment = cluster.check(&[]);
+    assert_eq!(assessment.incidents.len(), 3);
+    assert_says(&assessment.incidents[0].summary, "10 jobs of 10 users failed");
+    assert_eq!(assessment.conclusions[0].follows, Follows::Moment);
+}
+
+#[test]
+fn on_shared_nodes_one_crash_is_one_and_more_jobs_excuse_more_bugs() {
+    let mut cluster = Cluster::of(12);
+    cluster.run(cluster.routine(0..15, 1));
+    let crowd = iproduct!(0..30, 0..16).map(|(shift, slot)| {
+        Job::on("n00", (shift + slot) % 12, shift as f64 * 12.0 + slot as f64 / 4.0).lasting(6.0)
+    });
+    cluster.run(strike(crowd.collect(), "n00", 19, segfault("n00")));
+    for (user, start) in iproduct!(0..11, [40.0, 200.0]) {
+        let node = format!("n{:02}", user + 1);
+        cluster.run([Job::on(&node, user, start + user as f64 * 9.0).failing(segfault(&node))]);
+    }
+    cluster.run((0..8).map(|user| Job::on("n01", user, 100.0).failing(ecc("n01"))));
+    cluster.check(&[]);
+    assert_eq!(cluster.standing("n01").hardware_errors, 1);
+
+    let crashes = iproduct!([150.0, 220.0, 300.0], 0..8);
+    cluster.run(crashes.map(|(start, user)| Job::on("n01", user, start).failing(ecc("n01"))));
+    assert_says(&cluster.check(&["offender n01"]).findings[0].reason, "4 hardware errors");
+}
+
+#[test]
+fn a_blade_whose_nodes_fail_together_or_in_turn_is_a_region() {
+    for hours_apart in [0.01, 70.0] {
+        let names =
+            iproduct!(0..2, 0..16, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
+        let mut cluster = Cluster::named(names.collect());
+        cluster.run(cluster.routine(0..15, 16));
+        for user in 0..4 {
+            let node = format!("c0-0c0s5n{user}");
+            cluster.run([Job::on(&node, user, 30.0 + user as f64 * hours_apart).failing(ecc(&node))]);
+        }
+        cluster.run([Job::on("c0-0c1s2n0", 1, 77.0).failing(ecc("c0-0c1s2n0"))]);
+
+        let place = cluster.check(&["region c0-0c0s5n[0-3]"]).findings[0].place.clone().unwrap();
+        assert_eq!(format!("{} {}", place.level, place.label), "blade c0-0c0s5");
+    }
+}
+
+#[test]
+fn hundreds_of_signatures_hide_no_bad_node_and_frame_no_good_one() {
+    let mut cluster = Cluster::of(48);
+    let mut jobs = cluster.routine(0..30, 2);
+    let mut random = fastrand::Rng::with_seed(1);
+    for (kind, job) in jobs.iter_mut().step_by(4).enumerate() {
+        let origin = &job.nodes[random.usize(..2)];
+        job.error = Some(Error::new(&format!("Error {kind}"), Domain::Application, &[origin]));
+    }
+    cluster.run(strike(jobs, "n40", 8, segfault("n40")));
+    assert!(cluster.check(&["offender n40"]).conclusions.len() > 300);
+}
