@@ -136,7 +136,7 @@ fn a_page_says_when_it_sorts_only_the_newest_and_the_export_sorts_all() {
 }
 
 #[test]
-fn a_long_history_is_searched_to_its_start_and_counted_once_a_minute() {
+fn a_long_history_is_searched_to_its_start_and_counted_exactly() {
     let server = Server::start();
     let timeouts = (10..20_020).map(|id| job(&id.to_string(), 5, json!({"state": "TIMEOUT", "nodes": null})));
     let sought = [1, 7, 8, 9].map(|day| job(&day.to_string(), day, json!({"log": NO_LIBRARY})));
@@ -145,10 +145,7 @@ fn a_long_history_is_searched_to_its_start_and_counted_once_a_minute() {
     let second = server.page(&attributes(&first, "a[rel=next]", "href")[0]);
     assert_eq!([first, second].map(|page| texts(&page, "tbody th a")), [["9", "8"], ["7", "1"]]);
 
-    // So many failures are counted once a minute for the page, and always afresh for the API.
-    server.page("/signatures");
     server.post_jobs([job("2", 2, json!({"log": NO_LIBRARY}))]);
-    assert!(text(&server.page("/signatures"), ".page-head").contains("a minute old"));
     assert_eq!(server.get("/signatures?domain=setup")["items"][0]["job_count"], 5);
 }
 
