@@ -9,14 +9,14 @@ use crate::assessments::Assessor;
 use crate::base::error::Result;
 use crate::delivery;
 use crate::delivery::Deliverer;
-use crate::intake::retention;
+use crate::intake::{Intake, regroup, retention, rule_changes};
 use crate::jobs::totals;
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Runs for as long as the server does.
-pub async fn run(deliverer: Deliverer, keep_logs: Option<Duration>) {
+pub async fn run(intake: Intake, deliverer: Deliverer, keep_logs: Option<Duration>) {
     let assessor = Assessor::new(deliverer.sources.assessments.clone());
     let (db, delivery_interval) = (&deliverer.sources.db, deliverer.args.delivery_interval);
     tokio::join!(
@@ -30,6 +30,16 @@ pub async fn run(deliverer: Deliverer, keep_logs: Option<Duration>) {
                 Ok(())
             }
         }),
+        repeat(
+            "follow changed aliases",
+            SECOND,
+            || regroup::wanted(&intake),
+            || regroup::work(intake.clone())
+        ),
+        repeat("compare rules with other servers", 5 * SECOND, pending, || rule_changes::check_in(
+            intake.clone()
+        )),
+        repeat("apply new rules to stored logs", 5 * SECOND, pending, || rule_changes::work(intake.clone())),
         repeat("start assessments", SECOND, || assessor.called(), || assessor.clone().start_due()),
         repeat("queue and send deliveries", delivery_interval, pending, || delivery::round(
             deliverer.clone()

@@ -12,7 +12,8 @@ use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
 use crate::clusters::Cluster;
 use crate::nodes::Directory;
-use crate::nodes::events::{CLOCK_SKEW, NodeEvent, rows};
+use crate::nodes::events;
+use crate::nodes::events::CLOCK_SKEW;
 
 /// How far a window that ends now may fall behind the clock.
 const LONGEST_LAG: TimeDelta = TimeDelta::minutes(1);
@@ -46,8 +47,7 @@ pub async fn assessment(
     let signatures = loaded.signature_ids.into_iter().zip(loaded.history.signatures);
     let (run_ids, event_ids) = cited(&judged);
     let runs = history::cited_runs(snapshot, &run_ids).await?;
-    let events = rows::by_ids(snapshot, cluster, &event_ids).await?;
-    let events = events.into_iter().filter_map(|row| NodeEvent::new(row, &directory));
+    let events = events::by_ids(snapshot, cluster, &directory, &event_ids).await?.into_iter();
     let naming = Naming {
         signatures: signatures.map(|(id, title)| SignatureName { id, title }).collect(),
         runs: runs.into_iter().map(|run| (run.run_id, run)).collect(),

@@ -7,10 +7,10 @@ use sqlx::PgPool;
 
 use super::Assessment;
 use crate::base::error::Result;
+use crate::base::time::TimeBound;
 use crate::clusters::Cluster;
-use crate::nodes::Names;
-use crate::nodes::events::rows;
-use crate::nodes::events::rows::Selection;
+use crate::nodes::events::EventFilter;
+use crate::nodes::{Names, events};
 
 /// Replays the newest events. No job can contradict a drain that recent, so they need no history.
 pub async fn bring_up_to_date(
@@ -20,17 +20,15 @@ pub async fn bring_up_to_date(
     assessment: &mut Assessment,
 ) -> Result<()> {
     let since = Utc::now() - TimeDelta::seconds(DRAIN_GRACE);
-    let selection = Selection { from: Some(since), limit: i64::MAX, ..Selection::default() };
-    let recent = rows::list(db, cluster, &selection).await?;
-    let directory = names.directory(db, cluster).await?;
+    let filter = EventFilter { from: Some(TimeBound::Moment(since)), ..EventFilter::default() };
+    let recent = events::all(db, names, cluster, &filter).await?;
     let contents = assessment.contents_mut();
     for standing in contents.standings.values_mut() {
         standing.out_since.take_if(|drained| *drained >= since);
     }
     for event in recent.iter().rev() {
-        let node = directory.by_name_id(event.name_id);
-        let Some(standing) = node.and_then(|node| contents.standings.get_mut(&node.name)) else { continue };
-        match event.kind.0 {
+        let Some(standing) = contents.standings.get_mut(&event.node) else { continue };
+        match event.kind {
             EventKind::Drained => standing.out_since = standing.out_since.or(Some(event.at)),
             EventKind::Returned | EventKind::Repaired | EventKind::Cleared => standing.out_since = None,
             EventKind::Fault | EventKind::Note => {}

@@ -11,7 +11,7 @@ use super::RuleArgs;
 use super::database::Database;
 use crate::base::limits::Limits;
 use crate::clusters;
-use crate::intake::reanalyze::Change;
+use crate::intake::reanalyze::ChangedDiagnosis;
 use crate::intake::{Intake, reanalyze};
 
 #[derive(clap::Args)]
@@ -42,16 +42,16 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 async fn rebuild(db: &PgPool, intake: &Intake, args: &Args) -> Result<()> {
-    let clusters = match &args.cluster {
-        Some(name) => vec![clusters::get(db, name).await?],
-        None => clusters::all(db).await?,
+    let cluster_id = match &args.cluster {
+        Some(name) => Some(clusters::get(db, name).await?.id),
+        None => None,
     };
-    let print = |Change { cluster, job_id, run_id, before, after }: Change| {
-        let (was, now) = (gist(before), gist(after));
+    let print = |ChangedDiagnosis { cluster, job_id, run_id, before, after }: &ChangedDiagnosis| {
+        let (was, now) = (describe(before), describe(after));
         // If this cannot be written, nor can the summary, which reports it.
         let _ = writeln!(stdout(), "{cluster} job {job_id} (run {run_id})\n  was: {was}\n  now: {now}");
     };
-    let summary = reanalyze::run(intake, clusters, args.dry_run, print).await?;
+    let summary = reanalyze::run(intake, cluster_id, args.dry_run, print).await?;
     let (runs, changed) = (summary.runs, summary.changed);
     if args.dry_run {
         writeln!(
@@ -68,7 +68,7 @@ async fn rebuild(db: &PgPool, intake: &Intake, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn gist(diagnosis: &Diagnosis) -> String {
+fn describe(diagnosis: &Diagnosis) -> String {
     let (Some(cause), Some(signature)) = (&diagnosis.cause, &diagnosis.signature) else {
         return "no failure".into();
     };

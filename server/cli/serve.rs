@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::database::Database;
 use super::{LogArgs, RuleArgs};
-use crate::intake::reanalyze;
+use crate::intake::{reanalyze, rule_changes};
 use crate::web::app::{App, Settings};
 use crate::web::{auth, listen, routes};
 use crate::{demo, worker};
@@ -49,16 +49,28 @@ async fn serve(mut args: Args) -> Result<()> {
     let app = App::new(database.pool().clone(), catalogue, args.settings)?;
 
     reanalyze::hide_stored_secrets(&app.intake).await?;
+    rule_changes::adopt(&app.intake).await?;
     if args.demo {
         demo::fill(&app).await?;
     }
     auth::greet(&app).await?;
     app.deliverer.args.warn_if_mail_cannot_be_sent();
-    let worker = tokio::spawn(worker::run(app.deliverer.clone(), args.keep_logs));
+    let worker = tokio::spawn(worker::run(app.intake.clone(), app.deliverer.clone(), args.keep_logs));
 
     let stop = stop_signal()?;
     tracing::info!("listening on http://{address}");
-    listen::serve(listener, routes::site(app.clone()), app.limits.max_stall, stop).await;
+    listen::serve(
+        listener,
+        routes::site(app.clone())
+            .layer(axum::middleware::from_fn_with_state(app.clone(), crate::web::alias_wait::before_api_read))
+            .layer(axum::middleware::from_fn_with_state(
+                app.clone(),
+                crate::web::alias_wait::before_redirect,
+            )),
+        app.limits.max_stall,
+        stop,
+    )
+    .await;
     worker.abort();
     database.close().await;
     Ok(())

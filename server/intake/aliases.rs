@@ -1,21 +1,18 @@
-//! A site's own aliases and locations, undoing a wrong alias, and the diagnoses that follow.
+//! A site's own aliases and locations, and undoing a wrong alias.
 
 use std::io::Read;
 
-use futures_util::future::BoxFuture;
 use itertools::Itertools;
-use rapsheet_ingest::nodes::{Location, NodeName};
+use rapsheet_ingest::nodes::{Hostlist, Location, NodeName};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::ndjson::Records;
-use super::save;
-use super::save::Site;
+use crate::accounts::audit;
 use crate::base::error::{Error, Receipt, Result};
 use crate::clusters::Cluster;
 use crate::intake::Intake;
-use crate::jobs::failures;
-use crate::nodes::{Directory, Node, aliases};
+use crate::nodes::aliases;
 
 /// What a site states of one node.
 #[derive(Debug, Clone, Deserialize, ToSchema)]
@@ -62,7 +59,9 @@ pub async fn state_ndjson(
 }
 
 pub async fn state(intake: &Intake, cluster: &Cluster, statements: &[NodeStatement], by: &str) -> Result<()> {
-    let before = intake.names.directory(&intake.db, cluster).await?;
+    if statements.is_empty() {
+        return Ok(());
+    }
     let names =
         statements.iter().flat_map(|statement| std::iter::once(&statement.node).chain(&statement.aliases));
     let mut ids = intake.names.ensure(&intake.db, cluster, &names.cloned().collect_vec()).await?.into_iter();
@@ -72,50 +71,32 @@ pub async fn state(intake: &Intake, cluster: &Cluster, statements: &[NodeStateme
         pairs.extend(ids.by_ref().take(statement.aliases.len()).map(|alias| (id, alias)));
         places.extend((statement.location != Location::default()).then_some((id, &statement.location)));
     }
-    aliases::decide(&intake.db, cluster, &pairs, false, by).await?;
-    aliases::locate(&intake.db, cluster, &places).await?;
-    rediagnose_regrouped(intake, cluster, &before).await?;
-    Ok(())
+    let nodes = Hostlist::fold_sorted(statements.iter().map(|statement| &statement.node).unique());
+    let mut tx = intake.db.begin().await?;
+    aliases::locate(&mut tx, &places).await?;
+    aliases::decide(&mut tx, cluster, &pairs, false, by).await?;
+    if !places.is_empty() {
+        aliases::raise_version(&mut tx, cluster).await?;
+    }
+    audit::record(&mut *tx, by, &format!("stated aliases or locations of {nodes} on {}", cluster.name))
+        .await?;
+    Ok(tx.commit().await?)
 }
 
 /// Takes a name from a node for good: no later log joins the two again.
 pub async fn undo(intake: &Intake, cluster: &Cluster, node: &str, alias: &str, by: &str) -> Result<()> {
-    let before = intake.names.directory(&intake.db, cluster).await?;
+    let directory = intake.names.directory(&intake.db, cluster).await?;
     let missing = |what: String| Error::NotFound(format!("{} has no {what}", cluster.name));
-    let found = before.find(node).ok_or_else(|| missing(format!("node named {node:?}")))?;
-    let parted = found.names().find(|name| name.as_str() == alias).filter(|_| !found.aliases.is_empty());
+    let found = directory.find(node).ok_or_else(|| missing(format!("node named {node:?}")))?;
+    let parted = found.names().find(|name| name.as_str() == alias && !found.aliases.is_empty());
     let parted = parted.ok_or_else(|| missing(format!("alias {alias:?} of {}", found.name)))?;
     let names =
         std::iter::once(parted).chain(found.names().filter(|name| *name != parted)).cloned().collect_vec();
     let ids = intake.names.ensure(&intake.db, cluster, &names).await?;
-    aliases::decide(&intake.db, cluster, &ids[1..].iter().map(|&id| (ids[0], id)).collect_vec(), true, by)
-        .await?;
-    rediagnose_regrouped(intake, cluster, &before).await?;
-    let names = names.iter().map(NodeName::as_str).collect_vec();
-    let ruled_out = failures::allocated_with_bystander(&intake.db, cluster.id, &names).await?;
-    save::rediagnose(intake, &cluster.name, &ruled_out).await?;
-    Ok(())
-}
-
-/// After an upload that taught an alias. The upload is committed, so a failure here only leaves
-/// older diagnoses to `reanalyze`.
-pub(super) fn follow_up(intake: Intake, Site { cluster, directory }: Site) -> BoxFuture<'static, ()> {
-    Box::pin(async move {
-        if let Err(error) = rediagnose_regrouped(&intake, &cluster, &directory).await {
-            tracing::warn!(?error, "could not diagnose the failures of merged nodes again");
-        }
-    })
-}
-
-/// An origin may now be in its run's allocation under another name, or turn out not to be.
-async fn rediagnose_regrouped(intake: &Intake, cluster: &Cluster, before: &Directory) -> Result<()> {
-    let after = intake.names.directory(&intake.db, cluster).await?;
-    let alias_count = |node: Option<&Node>| node.map_or(0, |node| node.aliases.len());
-    let regrouped =
-        after.nodes().iter().filter(|node| alias_count(before.by_name(&node.name)) != node.aliases.len());
-    let name_ids = regrouped.clone().flat_map(|node| &node.name_ids).copied().collect_vec();
-    let names = regrouped.flat_map(Node::names).map(NodeName::as_str).collect_vec();
-    let mut run_ids = failures::allocated_with_origin(&intake.db, &name_ids).await?;
-    run_ids.extend(failures::held_with_bystander(&intake.db, &name_ids, &names).await?);
-    save::rediagnose(intake, &cluster.name, &run_ids.into_iter().unique().collect_vec()).await
+    let pairs = ids[1..].iter().map(|&id| (ids[0], id)).collect_vec();
+    let mut tx = intake.db.begin().await?;
+    aliases::decide(&mut tx, cluster, &pairs, true, by).await?;
+    let summary = format!("parted {parted} from {} on {}", names[1..].iter().join(", "), cluster.name);
+    audit::record(&mut *tx, by, &summary).await?;
+    Ok(tx.commit().await?)
 }

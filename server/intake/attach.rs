@@ -2,7 +2,6 @@
 //! `NAME.~1~`, unless the new ones only extend them.
 
 use chrono::Utc;
-use rapsheet_ingest::Evidence;
 use sqlx::PgConnection;
 
 use super::open_run::{OpenLog, OpenRun};
@@ -117,7 +116,6 @@ fn add(open: &mut OpenRun, id: i64, LogName { name, cut }: LogName, scanned: Sca
         cut,
         expired: false,
         evidence: scanned.evidence.as_deref().and_then(scanned::pack),
-        evidence_version: Evidence::VERSION.cast_signed(),
         received_at: Utc::now(),
         pasted: false,
         typed: 0,

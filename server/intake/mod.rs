@@ -5,6 +5,7 @@ mod attach;
 mod bulk;
 mod commit;
 mod correct;
+pub mod events;
 mod facts;
 mod hosts;
 mod matching;
@@ -14,7 +15,9 @@ pub mod paste;
 pub mod pasted;
 mod queue;
 pub mod reanalyze;
+pub mod regroup;
 pub mod retention;
+pub mod rule_changes;
 mod run_set;
 mod save;
 mod scanned;
@@ -47,11 +50,13 @@ pub struct Intake {
     catalogue: Arc<Catalogue>,
     limits: Limits,
     queue: Arc<Queue>,
+    /// A request waits for the diagnoses that follow a change of aliases.
+    regroup_wanted: Arc<tokio::sync::Notify>,
 }
 
 impl Intake {
     pub fn new(db: PgPool, names: Arc<Names>, catalogue: Arc<Catalogue>, limits: Limits) -> Self {
-        Self { db, names, catalogue, limits, queue: Arc::default() }
+        Self { db, names, catalogue, limits, queue: Arc::default(), regroup_wanted: Arc::default() }
     }
 }
 

@@ -147,7 +147,7 @@ fn diagnose_logs<'l>(
     };
     let error = |names: &[&str]| {
         format!(
-            "{} could not be diagnosed; it is stored, and `rapsheet reanalyze` tries again",
+            "{} could not be diagnosed; it is stored, and is tried again when rapsheet or its rules change",
             names.join(", ")
         )
     };

@@ -105,11 +105,7 @@ pub async fn undo(intake: &Intake, log_ids: &[i64]) -> Result<Vec<String>> {
     save::write(intake, tx, &contexts, kept, results).await?;
 
     for (run, pairs) in &taught {
-        let context = contexts.of(run);
-        let unlearned = aliases::unlearn(&mut *intake.db.acquire().await?, run, pairs).await?;
-        if unlearned.is_some() {
-            super::aliases::follow_up(intake.clone(), context.clone()).await;
-        }
+        aliases::unlearn(&mut *intake.db.acquire().await?, run.cluster_id, run.id, pairs).await?;
     }
     Ok(taught.into_iter().map(|(run, _)| run.job_id).collect())
 }

@@ -3,65 +3,68 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rapsheet_ingest::Evidence;
 use rapsheet_ingest::diagnosis::Diagnosis;
 use rapsheet_ingest::job::ClusterName;
-use sqlx::PgConnection;
+use sqlx::{PgPool, PgTransaction};
+use tokio::runtime::Handle;
 
 use super::open_run::OpenRun;
-use super::save::Sites;
+use super::save::ClusterContexts;
 use super::scanned::GuardedScan;
-use super::{save, scanned};
-use crate::base::error::Result;
+use super::{Intake, save, scanned};
+use crate::base::error::{Error, Result};
 use crate::clusters;
-use crate::clusters::Cluster;
-use crate::intake::Intake;
 use crate::jobs::logs::Log;
 use crate::jobs::{failures, logs, runs};
 use crate::signatures::{secrets, succession};
 
-/// Uploads for these runs wait while their logs are read.
+/// Uploads for these runs wait while their diagnoses are written.
 const RUNS_AT_ONCE: i64 = 50;
-const DIAGNOSES_AT_ONCE: i64 = 1_000;
 
 /// A run whose verdict, signature, domain or origin is not what it was.
-pub struct Change<'a> {
-    pub cluster: &'a ClusterName,
-    pub job_id: &'a str,
+pub struct ChangedDiagnosis {
+    pub cluster: ClusterName,
+    pub job_id: String,
     pub run_id: i64,
-    pub before: &'a Diagnosis,
-    pub after: &'a Diagnosis,
+    pub before: Diagnosis,
+    pub after: Diagnosis,
 }
 
 #[derive(Default)]
-pub struct Summary {
+pub struct ReanalysisCounts {
     pub runs: usize,
     pub changed: usize,
     pub superseded: usize,
 }
 
-/// Safe beside running servers, and to interrupt. A dry run writes nothing.
+/// Runs whose logs have been read again.
+pub(super) struct ScannedRuns {
+    run_ids: Vec<i64>,
+    contexts: ClusterContexts,
+    /// Packed, by the id and hash of its log; none if the scan broke.
+    evidence: HashMap<(i64, Vec<u8>), Option<Vec<u8>>>,
+}
+
+/// All runs at once, or one cluster's. Safe beside running servers, and to interrupt.
 pub async fn run(
     intake: &Intake,
-    clusters: Vec<Cluster>,
+    cluster_id: Option<i32>,
     dry_run: bool,
-    mut report: impl FnMut(Change),
-) -> Result<Summary> {
-    let mut summary = Summary::default();
-    for cluster in clusters {
-        let mut after = 0;
-        while let ids @ [.., last] =
-            &*runs::diagnosed_after(&intake.db, cluster.id, after, RUNS_AT_ONCE).await?
-        {
-            summary.changed += batch(intake, &cluster.name, ids, dry_run, &mut report).await?;
-            summary.runs += ids.len();
-            after = *last;
-        }
+    mut report: impl FnMut(&ChangedDiagnosis),
+) -> Result<ReanalysisCounts> {
+    let (mut counts, mut up_to_id) = (ReanalysisCounts::default(), i64::MAX);
+    while let ids @ [.., last] = &*newest(&intake.db, cluster_id, 0, up_to_id).await? {
+        let scanned = scan(intake, ids).await?;
+        let changes = rediagnose(intake, intake.db.begin().await?, scanned, dry_run).await?;
+        changes.iter().for_each(&mut report);
+        counts.changed += changes.len();
+        counts.runs += ids.len();
+        up_to_id = last - 1;
     }
     if !dry_run {
-        summary.superseded = succession::settle_moves(&intake.db).await?;
+        counts.superseded = succession::settle_moves(&intake.db).await?;
     }
-    Ok(summary)
+    Ok(counts)
 }
 
 /// Once for each database, makes anew the stored diagnoses that show a secret.
@@ -70,19 +73,15 @@ pub async fn hide_stored_secrets(intake: &Intake) -> Result<()> {
         return Ok(());
     }
     tracing::info!("hiding the secrets in stored diagnoses");
-    for cluster in clusters::all(&intake.db).await? {
-        let mut after = 0;
-        while let ids @ [.., last] =
-            &*runs::diagnosed_after(&intake.db, cluster.id, after, DIAGNOSES_AT_ONCE).await?
-        {
-            let stored = failures::diagnoses(&intake.db, ids).await?.into_iter();
-            let telling = stored.filter(|(_, diagnosis)| diagnosis.clone().without_secrets() != *diagnosis);
-            let telling = telling.map(|(run_id, _)| run_id).collect_vec();
-            for run_ids in telling.chunks(RUNS_AT_ONCE as usize) {
-                hide_secrets_of(intake, &cluster.name, run_ids).await?;
-            }
-            after = *last;
+    let mut up_to_id = i64::MAX;
+    while let ids @ [.., last] = &*newest(&intake.db, None, 0, up_to_id).await? {
+        let stored = failures::diagnoses(&intake.db, ids).await?.into_iter();
+        let with_secrets = stored.filter(|(_, diagnosis)| diagnosis.clone().without_secrets() != *diagnosis);
+        let with_secrets = with_secrets.map(|(run_id, _)| run_id).collect_vec();
+        if !with_secrets.is_empty() {
+            hide_secrets_of(intake, &with_secrets).await?;
         }
+        up_to_id = last - 1;
     }
     secrets::hide_in_titles(&intake.db).await?;
     succession::settle_moves(&intake.db).await?;
@@ -90,79 +89,118 @@ pub async fn hide_stored_secrets(intake: &Intake) -> Result<()> {
 }
 
 /// An old title may hold a secret without the name that gives it away, so it becomes its successor's.
-async fn hide_secrets_of(intake: &Intake, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
-    let mut titles = HashMap::new();
-    let mut note = |change: Change| {
-        if let (Some(old), Some(new)) = (&change.before.signature, &change.after.signature)
+async fn hide_secrets_of(intake: &Intake, run_ids: &[i64]) -> Result<()> {
+    let scanned = scan(intake, run_ids).await?;
+    for change in rediagnose(intake, intake.db.begin().await?, scanned, false).await? {
+        if let (Some(old), Some(new)) = (change.before.signature, change.after.signature)
             && new.title.contains("[secret]")
         {
-            titles.insert(old.id.clone(), new.title.clone());
+            secrets::set_title(&intake.db, &old.id, &new.title).await?;
         }
-    };
-    batch(intake, cluster, run_ids, false, &mut note).await?;
-    for (id, title) in titles {
-        secrets::set_title(&intake.db, &id, &title).await?;
     }
     Ok(())
 }
 
-async fn batch(
+/// The ids of one batch of the runs that have a log or a failure, last to arrive first.
+pub(super) async fn newest(
+    db: &PgPool,
+    cluster_id: Option<i32>,
+    after_id: i64,
+    up_to_id: i64,
+) -> Result<Vec<i64>> {
+    let query = sqlx::query_scalar!(
+        "select id from runs
+         where id > $2 and id <= $3 and cluster_id = coalesce($1, cluster_id)
+           and (has_log or (select true from failures where run_id = runs.id))
+         order by id desc limit $4",
+        cluster_id,
+        after_id,
+        up_to_id,
+        RUNS_AT_ONCE,
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
+/// The slow part, which holds no lock.
+pub(super) async fn scan(intake: &Intake, run_ids: &[i64]) -> Result<ScannedRuns> {
+    let mut evidence = HashMap::new();
+    for log in logs::of_runs(&intake.db, run_ids).await?.into_iter().filter(|log| !log.expired) {
+        let (intake, key, run_id) = (intake.clone(), (log.id, log.hash.clone()), log.run_id);
+        match tokio::task::spawn_blocking(move || scan_log(&intake, &log)).await? {
+            Ok(packed) => drop(evidence.insert(key, packed)),
+            Err(error @ (Error::Gone(_) | Error::Internal(_))) => {
+                tracing::warn!(run_id, ?error, "cannot read a stored log again; its earlier scan stays");
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    let mut contexts = ClusterContexts::default();
+    for cluster_id in
+        runs::by_ids(&intake.db, run_ids).await?.into_iter().map(|run| run.cluster_id).unique().collect_vec()
+    {
+        contexts.add(intake, clusters::by_id(&intake.db, cluster_id).await?).await?;
+    }
+    Ok(ScannedRuns { run_ids: run_ids.to_vec(), contexts, evidence })
+}
+
+/// Blocks.
+fn scan_log(intake: &Intake, log: &Log) -> Result<Option<Vec<u8>>> {
+    let mut scan = GuardedScan::new(&intake.catalogue);
+    for position in 0..log.chunk_count() {
+        scan.feed(&Handle::current().block_on(logs::chunk(&intake.db, log.id, position))?.bytes()?);
+    }
+    Ok(scan.finish().as_ref().and_then(scanned::pack))
+}
+
+/// Diagnoses the runs and, unless it is a dry run, commits. A log that came since the scan stays as it came.
+pub(super) async fn rediagnose(
     intake: &Intake,
-    cluster: &ClusterName,
-    run_ids: &[i64],
+    mut tx: PgTransaction<'_>,
+    ScannedRuns { run_ids, contexts, mut evidence }: ScannedRuns,
     dry_run: bool,
-    report: &mut impl FnMut(Change),
-) -> Result<usize> {
-    let mut sites = Sites::default();
-    sites.ensure(intake, cluster).await?;
-    let mut tx = intake.db.begin().await?;
-    let stored = runs::by_ids_for_update(&mut tx, run_ids).await?;
+) -> Result<Vec<ChangedDiagnosis>> {
+    let stored = runs::by_ids_for_update(&mut tx, &run_ids).await?;
     let mut runs = OpenRun::load(&mut tx, stored).await?;
     for open in &mut runs {
         open.stale = true;
-        for log in open.logs.iter_mut().filter(|log| !log.row.expired) {
-            if rescan(intake, &mut tx, &mut log.row).await? && !dry_run {
-                logs::set_evidence(&mut tx, &log.row).await?;
+        for log in &mut open.logs {
+            if let Some(fresh) = evidence.remove(&(log.row.id, log.row.hash.clone()))
+                && fresh != log.row.evidence
+            {
+                log.row.evidence = fresh;
+                if !dry_run {
+                    logs::set_evidence(&mut tx, &log.row).await?;
+                }
             }
         }
     }
-    let stored: HashMap<_, _> = failures::diagnoses(&mut *tx, run_ids).await?.into_iter().collect();
-    let (runs, readings) = save::read_changed(intake, &sites, runs).await?;
+    let mut stored: HashMap<_, _> = failures::diagnoses(&mut *tx, &run_ids).await?.into_iter().collect();
+    let (runs, results) = save::diagnose_changed(intake, &contexts, runs).await?;
 
-    let (healthy, mut changed, mut moves) = (Diagnosis::default(), 0, Vec::new());
-    let fresh = readings.iter().flatten().map(|reading| &reading.diagnosis).collect_vec();
-    for (OpenRun { run, .. }, &after) in runs.iter().zip(&fresh) {
-        let before = stored.get(&run.id).unwrap_or(&healthy);
-        if gist(before) != gist(after) {
-            changed += 1;
-            report(Change { cluster, job_id: &run.job_id, run_id: run.id, before, after });
+    let (mut changes, mut signatures) = (Vec::new(), Vec::new());
+    for (OpenRun { run, .. }, result) in runs.iter().zip(results.iter().flatten()) {
+        let (before, after) = (stored.remove(&run.id).unwrap_or_default(), result.diagnosis.clone());
+        signatures.extend(after.signature.clone());
+        if verdict(&before) != verdict(&after) {
+            let (cluster, job_id) = (contexts.of(run).cluster.name.clone(), run.job_id.clone());
+            changes.push(ChangedDiagnosis { cluster, job_id, run_id: run.id, before, after });
         }
-        let ids =
-            before.signature.as_ref().zip(after.signature.as_ref()).map(|(old, new)| (&*old.id, &*new.id));
-        moves.extend(ids.filter(|(old, new)| old != new));
     }
     if !dry_run {
+        let moves = changes.iter().filter_map(|change| {
+            let (old, new) = (&change.before.signature.as_ref()?.id, &change.after.signature.as_ref()?.id);
+            (old != new).then_some((old.as_str(), new.as_str()))
+        });
+        let moves = moves.collect_vec();
         succession::note_moves(&mut tx, &moves).await?;
-        let refreshed = fresh.into_iter().filter_map(|diagnosis| diagnosis.signature.clone()).collect_vec();
-        save::write(intake, tx, &sites, runs, readings).await?;
-        succession::refresh(&intake.db, &refreshed).await?;
+        save::write(intake, tx, &contexts, runs, results).await?;
+        succession::refresh(&intake.db, &signatures).await?;
     }
-    Ok(changed)
+    Ok(changes)
 }
 
-/// Says whether the log's evidence changed.
-async fn rescan(intake: &Intake, tx: &mut PgConnection, log: &mut Log) -> Result<bool> {
-    let mut scan = GuardedScan::new(&intake.catalogue);
-    for position in 0..log.chunk_count() {
-        scan.feed(&logs::chunk(&mut *tx, log.id, position).await?.bytes()?);
-    }
-    let fresh = (scan.finish().as_ref().and_then(scanned::pack), Evidence::VERSION.cast_signed());
-    let changed = (&log.evidence, log.evidence_version) != (&fresh.0, fresh.1);
-    (log.evidence, log.evidence_version) = fresh;
-    Ok(changed)
-}
-
-fn gist(diagnosis: &Diagnosis) -> impl PartialEq {
+/// What counts as a change of a diagnosis.
+fn verdict(diagnosis: &Diagnosis) -> impl PartialEq {
     (
         diagnosis.signature.as_ref().map(|signature| &signature.id),
         diagnosis.cause.as_ref().map(|cause| cause.domain),

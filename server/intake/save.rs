@@ -11,7 +11,6 @@ use rapsheet_ingest::job::ClusterName;
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgTransaction};
 
-pub(super) use self::{ClusterContext as Site, ClusterContexts as Sites, diagnose_changed as read_changed};
 use super::hosts;
 use super::open_run::{DiagnosisResult, OpenRun};
 use crate::base::error::Result;
@@ -83,7 +82,7 @@ pub(super) async fn diagnose_changed(
 pub(super) async fn write(
     intake: &Intake,
     mut tx: PgTransaction<'_>,
-    contexts: &ClusterContexts,
+    _contexts: &ClusterContexts,
     runs: Vec<OpenRun>,
     results: Vec<Option<DiagnosisResult>>,
 ) -> Result<()> {
@@ -113,16 +112,12 @@ pub(super) async fn write(
         runs.iter().filter(|open| open.as_stored.is_some()).map(|open| open.run.id).collect_vec();
     failures::delete(&mut tx, &rediagnosed).await?;
     failures::insert(&mut tx, &failures, &diagnoses).await?;
-    let mut regrouped = aliases::learn(&mut tx, &proofs).await?;
+    aliases::learn(&mut tx, &proofs).await?;
     for (open, result) in runs.iter().zip(&results).filter(|(open, _)| open.as_stored.is_some()) {
-        regrouped.extend(aliases::unlearn(&mut tx, &open.run, &result.refuted_aliases).await?);
+        aliases::unlearn(&mut tx, open.run.cluster_id, open.run.id, &result.refuted_aliases).await?;
     }
     tx.commit().await?;
     intake.names.remember(registered);
-    for context in regrouped.iter().unique().filter_map(|cluster_id| contexts.by_id.get(cluster_id)) {
-        // A task of its own goes on if the client hangs up.
-        tokio::spawn(super::aliases::follow_up(intake.clone(), context.clone())).await?;
-    }
     Ok(())
 }
 
@@ -166,20 +161,4 @@ async fn write_logs(tx: &mut PgConnection, runs: &mut [OpenRun]) -> Result<()> {
         }
     }
     logs::insert_chunks(tx, &chunks).await
-}
-
-/// Diagnoses stored runs of one cluster again, from their evidence.
-pub(super) async fn rediagnose(intake: &Intake, cluster: &ClusterName, run_ids: &[i64]) -> Result<()> {
-    let mut contexts = ClusterContexts::default();
-    contexts.ensure(intake, cluster).await?;
-    for run_ids in run_ids.chunks(500) {
-        let mut tx = intake.db.begin().await?;
-        let stored = runs::by_ids_for_update(&mut tx, run_ids).await?;
-        let mut runs = OpenRun::load(&mut tx, stored).await?;
-        runs.iter_mut().for_each(|open| open.stale = true);
-        let (runs, mut results) = diagnose_changed(intake, &contexts, runs).await?;
-        results.iter_mut().flatten().for_each(|result| result.new_aliases.clear());
-        write(intake, tx, &contexts, runs, results).await?;
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use rapsheet_ingest::diagnosis::Diagnosis;
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::{PgConnection, PgExecutor};
 
 use super::runs::Run;
 use crate::base::error::Result;
@@ -79,26 +79,4 @@ pub async fn diagnoses(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<(
     let query = "select run_id, diagnosis from diagnoses where run_id = any($1)";
     let rows: Vec<(i64, Json<Diagnosis>)> = sqlx::query_as(query).bind(run_ids).fetch_all(db).await?;
     Ok(rows.into_iter().map(|(run_id, Json(diagnosis))| (run_id, diagnosis)).collect())
-}
-
-/// The failed runs that name one of these hosts as a bystander, which it is if it is known to be outside
-/// the allocation. This reads every diagnosis of the cluster.
-pub async fn allocated_with_bystander(db: &PgPool, cluster_id: i32, names: &[&str]) -> Result<Vec<i64>> {
-    let query = "select run_id from failures join diagnoses using (run_id) join runs on runs.id = run_id
-                 where failures.cluster_id = $1 and diagnosis -> 'bystanders' ?| $2 and name_ids is not null";
-    Ok(sqlx::query_scalar(query).bind(cluster_id).bind(names).fetch_all(db).await?)
-}
-
-/// The failed runs that arose on one of these names and have an allocation to hold it against.
-pub async fn allocated_with_origin(db: &PgPool, name_ids: &[i32]) -> Result<Vec<i64>> {
-    let query = "select run_id from failures join runs on runs.id = run_id
-                 where origin_scope = 'some' and origin_ids && $1 and name_ids is not null";
-    Ok(sqlx::query_scalar(query).bind(name_ids).fetch_all(db).await?)
-}
-
-/// The failed runs that held one of these ids and name one of these hosts as a bystander.
-pub async fn held_with_bystander(db: &PgPool, name_ids: &[i32], names: &[&str]) -> Result<Vec<i64>> {
-    let query = "select id from runs join diagnoses on run_id = id
-                 where has_log and name_ids && $1 and diagnosis -> 'bystanders' ?| $2";
-    Ok(sqlx::query_scalar(query).bind(name_ids).bind(names).fetch_all(db).await?)
 }

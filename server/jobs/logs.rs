@@ -27,7 +27,6 @@ pub struct Log {
     pub cut: bool,
     pub expired: bool,
     pub evidence: Option<Vec<u8>>,
-    pub evidence_version: i16,
     pub received_at: DateTime<Utc>,
     /// Staff saved it from Diagnose.
     pub pasted: bool,
@@ -177,8 +176,8 @@ pub async fn move_to(tx: &mut PgConnection, log: &Log) -> Result<()> {
 }
 
 pub async fn set_evidence(tx: &mut PgConnection, log: &Log) -> Result<()> {
-    let query = sqlx::query("update logs set evidence = $2, evidence_version = $3 where id = $1");
-    query.bind(log.id).bind(&log.evidence).bind(log.evidence_version).execute(tx).await?;
+    let query = sqlx::query("update logs set evidence = $2 where id = $1");
+    query.bind(log.id).bind(&log.evidence).execute(tx).await?;
     Ok(())
 }
 

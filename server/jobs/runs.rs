@@ -194,15 +194,6 @@ pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<Run>> {
     Ok(sqlx::query_as("select * from runs where id = any($1)").bind(ids).fetch_all(db).await?)
 }
 
-/// The next runs that have a log or a failure, in the order of their ids.
-pub async fn diagnosed_after(db: &PgPool, cluster_id: i32, after: i64, limit: i64) -> Result<Vec<i64>> {
-    let query = "select id from runs
-                 where id > $2 and cluster_id = $1
-                   and (has_log or exists (select from failures where run_id = runs.id))
-                 order by id limit $3";
-    Ok(sqlx::query_scalar(query).bind(cluster_id).bind(after).bind(limit).fetch_all(db).await?)
-}
-
 /// The time of these clusters' newest run that is not in the future.
 pub async fn newest(db: &PgPool, cluster_ids: &[i32]) -> Result<Option<DateTime<Utc>>> {
     let query = sqlx::query_scalar!(

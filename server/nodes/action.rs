@@ -1,7 +1,5 @@
 //! An action on one node or many, as staff type it.
 
-use std::collections::HashMap;
-
 use chrono::{DateTime, MappedLocalTime, NaiveDate, NaiveTime, Utc};
 use chrono_tz::Tz;
 use itertools::Itertools;
@@ -10,13 +8,11 @@ use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::Deserialize;
 use sqlx::PgPool;
 
-use super::events::NodeEvent;
-use super::events::rows::{delete_recording, recording_sizes};
-use super::{Directory, events};
+use super::events::{NodeEvent, RecordedBy};
+use super::{Directory, Names, events};
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
 use crate::clusters::Cluster;
-use crate::nodes::Names;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -35,17 +31,16 @@ pub struct Action {
 
 pub enum Recording {
     Done {
-        kind: EventKind,
         nodes: Hostlist,
-        /// The event to give `undo`; none if that would delete more than this action.
+        /// The event to give `events::undo`; none if that would delete more than this action.
         undo: Option<i64>,
     },
     /// Nothing is recorded until staff agree to this.
-    Doubtful(Reading),
+    Unconfirmed(ResolvedNodes),
 }
 
 /// What a typed hostlist is taken to mean.
-pub struct Reading {
+pub struct ResolvedNodes {
     /// All that the action would touch.
     pub nodes: Hostlist,
     /// The typed names that are not their nodes' own.
@@ -76,12 +71,12 @@ pub async fn record(
     }
     let at = action.moment(cluster.time_zone, Utc::now())?;
 
-    let reading = Reading::of(&hostlist, &*names.directory(db, cluster).await?);
-    let is_as_typed = reading.inexact.is_empty() && reading.unknown.is_empty();
-    if !is_as_typed && reading.nodes.as_str() != action.agreed {
-        return Ok(Recording::Doubtful(reading));
+    let resolved = ResolvedNodes::of(&hostlist, &*names.directory(db, cluster).await?);
+    let is_as_typed = resolved.inexact.is_empty() && resolved.unknown.is_empty();
+    if !is_as_typed && resolved.nodes.as_str() != action.agreed {
+        return Ok(Recording::Unconfirmed(resolved));
     }
-    let records = reading.nodes.hosts().map(|node| EventRecord {
+    let records = resolved.nodes.hosts().map(|node| EventRecord {
         node,
         kind,
         at: Some(at),
@@ -90,32 +85,17 @@ pub async fn record(
         done_by: None,
     });
     let records = records.collect_vec();
-    let recorded = events::record(db, names, cluster, by, &records).await?;
-    Ok(Recording::Done { kind, nodes: reading.nodes, undo: undoable(db, &recorded).await? })
+    let recorded =
+        events::record(db, names, cluster, RecordedBy { name: by, is_staff: true }, &records).await?;
+    Ok(Recording::Done { nodes: resolved.nodes, undo: undoable(db, &recorded).await? })
 }
 
 /// An event that was there already belongs to an earlier recording, which may hold other nodes.
 async fn undoable(db: &PgPool, recorded: &[NodeEvent]) -> Result<Option<i64>> {
     let newest = recorded.iter().max_set_by_key(|event| event.recorded_at);
-    let Some(id) = newest.first().map(|event| event.id) else { return Ok(None) };
-    let size = recording_sizes(db, &[id]).await?.remove(&id);
-    Ok((size == Some(newest.len() as i64)).then_some(id))
-}
-
-/// For those of these events that were recorded for several nodes at once, for how many.
-pub async fn node_counts(db: &PgPool, events: &[NodeEvent]) -> Result<HashMap<i64, i64>> {
-    let mut sizes = recording_sizes(db, &events.iter().map(|event| event.id).collect_vec()).await?;
-    sizes.retain(|_, size| *size > 1);
-    Ok(sizes)
-}
-
-/// Deletes an event from all the nodes that it was recorded for at once, and gives it back with them.
-pub async fn undo(db: &PgPool, names: &Names, cluster: &Cluster, id: i64) -> Result<(NodeEvent, Hostlist)> {
-    let event = events::get(db, names, cluster, id).await?;
-    let directory = names.directory(db, cluster).await?;
-    let name_ids = delete_recording(db, cluster, id).await?;
-    let nodes = name_ids.into_iter().filter_map(|id| directory.by_name_id(id));
-    Ok((event, Hostlist::fold_sorted(nodes.map(|node| &node.name))))
+    let Some(&event) = newest.first() else { return Ok(None) };
+    let nodes = events::node_counts(db, std::slice::from_ref(event)).await?.remove(&event.id).unwrap_or(1);
+    Ok((nodes == newest.len() as i64).then_some(event.id))
 }
 
 /// Refuses names of one scheme joined by dots, of which all but the first would pass for a domain.
@@ -131,7 +111,7 @@ pub fn check_is_one_name(name: &NodeName) -> Result<(), String> {
     Ok(())
 }
 
-impl Reading {
+impl ResolvedNodes {
     fn of(typed: &Hostlist, directory: &Directory) -> Self {
         let (mut nodes, mut inexact, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
         for host in typed.hosts() {

@@ -12,16 +12,16 @@ use std::sync::{Arc, Mutex, RwLock};
 pub use directory::{Directory, Node};
 use itertools::Itertools;
 use rapsheet_ingest::nodes::NodeName;
-use sqlx::{PgExecutor, PgPool};
+use sqlx::types::Text;
+use sqlx::{PgConnection, PgExecutor, PgPool};
 
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 use crate::clusters::scope::Scope;
 
-#[derive(Debug, Clone, sqlx::FromRow)]
+#[derive(Debug, Clone)]
 struct NameRow {
     id: i32,
-    #[sqlx(try_from = "String")]
     name: NodeName,
     scheduled: bool,
     cabinet: Option<String>,
@@ -35,8 +35,8 @@ struct Known {
     scheduled: bool,
 }
 
-/// A directory is current while all three are: names are only ever added or marked as scheduled.
-#[derive(Debug, Clone, Copy, PartialEq, sqlx::FromRow)]
+/// A directory is current while these stay the same, since names are only ever added or marked as scheduled.
+#[derive(Debug, Clone, Copy, PartialEq)]
 struct Stamp {
     directory_version: i64,
     names: i64,
@@ -126,26 +126,27 @@ impl Names {
             return Ok((cached.into_iter().flatten().collect(), Registered::default()));
         }
         let (clusters, names): (Vec<i32>, Vec<&str>) = missing.keys().copied().unzip();
-        let query = "insert into names (cluster_id, name, scheduled)
-                     select * from unnest($1::int[], $2::text[], $3::boolean[])
-                     on conflict (cluster_id, name) do update set scheduled = names.scheduled or excluded.scheduled
-                     returning cluster_id, name, id, scheduled";
-        let rows: Vec<(i32, String, i32, bool)> = sqlx::query_as(query)
-            .bind(clusters)
-            .bind(names)
-            .bind(missing.values().copied().collect_vec())
-            .fetch_all(db)
-            .await?;
+        let insert = sqlx::query!(
+            "insert into names (cluster_id, name, scheduled)
+             select cluster_id, name, scheduled
+             from unnest($1::int[], $2::text[], $3::boolean[]) as given (cluster_id, name, scheduled)
+             on conflict (cluster_id, name) do update set scheduled = names.scheduled or excluded.scheduled
+             returning cluster_id, name, id, scheduled",
+            &clusters,
+            &names as &[&str],
+            &missing.values().copied().collect_vec(),
+        );
+        let rows = insert.fetch_all(db).await?;
         let added: HashMap<_, _> =
-            rows.iter().map(|(cluster, name, id, _)| ((*cluster, name.as_str()), *id)).collect();
+            rows.iter().map(|row| ((row.cluster_id, row.name.as_str()), row.id)).collect();
         let id_of = |(&(cluster, name, _), id): (&Wanted<'_>, Option<i32>)| {
             id.unwrap_or_else(|| added[&(cluster, name.as_str())])
         };
         let ids = wanted.iter().zip(cached).map(id_of).collect();
-        let known = |(cluster, name, id, scheduled): &(i32, String, i32, bool)| {
-            Some((*cluster, name.parse().ok()?, Known { id: *id, scheduled: *scheduled }))
-        };
-        Ok((ids, Registered(rows.iter().filter_map(known).collect())))
+        let known = rows.iter().filter_map(|row| {
+            Some((row.cluster_id, row.name.parse().ok()?, Known { id: row.id, scheduled: row.scheduled }))
+        });
+        Ok((ids, Registered(known.collect())))
     }
 
     pub fn remember(&self, registered: Registered) {
@@ -172,11 +173,31 @@ impl Names {
 }
 
 async fn stamp(db: &PgPool, cluster: &Cluster) -> Result<Stamp> {
-    let query =
-        "select coalesce((select directory_version from clusters where id = $1), 0) as directory_version,
-                        count(*) as names, count(*) filter (where scheduled) as scheduled
-                 from names where cluster_id = $1";
-    Ok(sqlx::query_as(query).bind(cluster.id).fetch_one(db).await?)
+    let query = sqlx::query_as!(
+        Stamp,
+        r#"select coalesce((select directory_version from clusters where id = $1), 0) as "directory_version!",
+                  count(*) as "names!", count(*) filter (where scheduled) as "scheduled!"
+           from names where cluster_id = $1"#,
+        cluster.id,
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
+async fn name_rows(db: &mut PgConnection, cluster: &Cluster) -> Result<Vec<NameRow>> {
+    let query = sqlx::query!(
+        r#"select id, name as "name: Text<NodeName>", scheduled, cabinet, chassis, blade
+           from names where cluster_id = $1 order by id"#,
+        cluster.id,
+    );
+    let query = query.map(|row| NameRow {
+        id: row.id,
+        name: row.name.0,
+        scheduled: row.scheduled,
+        cabinet: row.cabinet,
+        chassis: row.chassis,
+        blade: row.blade,
+    });
+    Ok(query.fetch_all(db).await?)
 }
 
 async fn load(db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
@@ -185,7 +206,7 @@ async fn load(db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
 
 impl Directory {
     /// The nodes to judge. A name that only a log gave is among them while a failure points at it.
-    pub async fn load_fleet(db: &mut sqlx::PgConnection, cluster: &Cluster) -> Result<Self> {
+    pub async fn load_fleet(db: &mut PgConnection, cluster: &Cluster) -> Result<Self> {
         let directory = Self::load(db, cluster).await?;
         let unconfirmed = directory.nodes().iter().filter(|node| !node.confirmed);
         let unconfirmed = unconfirmed.flat_map(|node| &node.name_ids).copied().collect_vec();
@@ -205,11 +226,10 @@ impl Directory {
         Ok(directory.fleet(&HashSet::from_iter(known.reported), &HashSet::from_iter(known.cited)))
     }
 
-    async fn load(db: &mut sqlx::PgConnection, cluster: &Cluster) -> Result<Self> {
+    async fn load(db: &mut PgConnection, cluster: &Cluster) -> Result<Self> {
         // Links first, so that the names hold both ends of each.
         let links = aliases::links(db, cluster).await?;
-        let query = "select * from names where cluster_id = $1 order by id";
-        let names: Vec<NameRow> = sqlx::query_as(query).bind(cluster.id).fetch_all(db).await?;
+        let names = name_rows(db, cluster).await?;
         Ok(tokio::task::spawn_blocking(move || Self::new(&names, &links)).await?)
     }
 }

@@ -14,7 +14,6 @@ use super::{Capped, Request};
 use crate::assessments;
 use crate::assessments::{CitedRun, Effect, Outcome, Status, Verdict};
 use crate::base::error::Result;
-use crate::base::paging::Paging;
 use crate::base::time::TimeBound;
 use crate::nodes::events;
 use crate::nodes::events::{EventFilter, NodeEvent};
@@ -205,13 +204,7 @@ pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capp
     for kind in [EventKind::Drained, EventKind::Repaired, EventKind::Returned, EventKind::Cleared] {
         let (from, to) = (Some(TimeBound::Day(period.first_day)), Some(TimeBound::Day(period.last_day)));
         let filter = EventFilter { node: None, kind: Some(kind), from, to };
-        let mut paging = Paging { limit: Some(u32::MAX), cursor: None };
-        loop {
-            let page = events::list(&sources.db, &sources.names, cluster, &filter, &paging).await?;
-            done.extend(page.items);
-            let Some(next) = page.next else { break };
-            paging.cursor = Some(next);
-        }
+        done.extend(events::all(&sources.db, &sources.names, cluster, &filter).await?);
     }
     let outcomes: HashMap<_, _> = outcomes.iter().map(|outcome| (outcome.event.id, outcome)).collect();
     let action = |event: &NodeEvent| Action::new(request, event, outcomes.get(&event.id).copied());

@@ -20,6 +20,7 @@ use super::errors::Problem;
 use crate::assessments::Verdict;
 use crate::base::error::Result;
 use crate::delivery::outbox;
+use crate::intake::rule_changes;
 use crate::jobs::runs;
 use crate::{assessments, clusters};
 
@@ -102,6 +103,8 @@ async fn register_stored(app: &App, registry: &mut Registry) -> Result<()> {
     }
     let failing = ConstGauge::new(outbox::failing(&app.db).await?);
     registry.register("failed_deliveries", "Deliveries that failed and wait for a retry", failing);
+    let runs_left = ConstGauge::new(rule_changes::runs_left(&app.db).await?);
+    registry.register("runs_to_reanalyze", "Runs that new rules have yet to be applied to", runs_left);
     registry.register("offenders", "Current findings, by cluster and verdict", accused);
     registry.register("last_upload_timestamp_seconds", "When a cluster's last new run arrived", last_uploads);
     Ok(())

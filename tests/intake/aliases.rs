@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{ECC, column, ecc_on, history, job, record};
-use crate::support::{Server, ndjson};
+use crate::support::{Server, eventually, ndjson};
 
 fn abort_on(cname: &str) -> String {
     format!(
@@ -107,4 +107,55 @@ fn a_stated_alias_brings_the_logs_name_into_the_allocation() {
     assert_eq!(history(&server, "n2"), [""; 0]);
     server.post("/clusters/c/aliases", json!({"node": "n2", "aliases": ["vm-77"]}));
     assert_eq!(history(&server, "n2"), ["1"]);
+}
+
+#[test]
+fn the_diagnoses_that_an_alias_changes_hold_up_no_upload_and_outlast_a_kill() {
+    let mut first = Server::start();
+    let log = abort_on("c1-1c0s0n1");
+    first.post_jobs(
+        (1..=250).map(|id| record(&id.to_string(), json!({"nodes": "nid[00960-00963]", "log": log}))),
+    );
+    let held = first.database.begin("select from runs where job_id = '1' for update");
+    first.post_jobs([record("300", json!({"log": proof("c0-1c0s1n0", "nid00772")}))]);
+    let queued = || first.database.sql("select count(*) from runs_to_rediagnose");
+    eventually("the first batch is done", || queued() == ["50"]);
+    let unfinished = first.get("/clusters/c/jobs/1?max_age=60");
+    assert_ne!(column(&unfinished["diagnosis"]["origin"], "name"), ["nid00961"]);
+    first.process.kill();
+    drop(held);
+
+    // While this is held, as by a server at work, a read has to wait.
+    let lock = first.database.begin("select pg_advisory_xact_lock(hashtext('regroup'))");
+    let second = Server::start_on(first.database.clone(), &[]);
+    std::thread::scope(|scope| {
+        let read = scope.spawn(|| job(&second, "1"));
+        second.post_jobs([record("301", json!({}))]);
+        drop(lock);
+        assert_eq!(column(&read.join().unwrap()["diagnosis"]["origin"], "name"), ["nid00961"]);
+    });
+    assert_eq!(second.get("/clusters/c/nodes/nid00961")["failure_count"], 250);
+}
+
+#[test]
+fn staffs_changes_of_nodes_are_in_the_audit_trail() {
+    let server = Server::start();
+    server.post("/clusters/c/aliases", json!({"node": "n1", "aliases": ["gpu-a"]}));
+    server.api("DELETE", "/clusters/c/nodes/n1/aliases/gpu-a", json!(null)).ok();
+    let drain = json!({"node": "n[1-3]", "kind": "drained", "at": "2026-03-02T12:00:00Z"});
+    server.post("/clusters/c/events", drain);
+    let ids = server.database.sql("select id from node_events order by name_id");
+    server.api("DELETE", &format!("/clusters/c/nodes/n2/events/{}", ids[0]), json!(null)).problem(404);
+    server.api("DELETE", &format!("/clusters/c/nodes/n1/events/{}", ids[0]), json!(null)).ok();
+    server.api("POST", &format!("/clusters/c/events/{}/undo", ids[1]), json!(null)).ok();
+    assert_eq!(
+        server.database.sql("select summary from actions order by id"),
+        [
+            "stated aliases or locations of n1 on c",
+            "parted gpu-a from n1 on c",
+            "recorded \"drained\" for n[1-3] on c",
+            "deleted \"drained\" at 2026-03-02 12:00:00 UTC from n1 on c",
+            "deleted \"drained\" at 2026-03-02 12:00:00 UTC from n[2-3] on c",
+        ]
+    );
 }

@@ -15,7 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::paging::{List, Paging};
 use crate::base::text::format::segment;
 use crate::clusters::Cluster;
-use crate::nodes::action::{Action, Reading, Recording};
+use crate::nodes::action::{Action, Recording, ResolvedNodes};
 use crate::nodes::events::{EventFilter, NodeEvent};
 use crate::nodes::{action, events};
 use crate::web::app::App;
@@ -34,13 +34,13 @@ struct Page<'a> {
     /// By the id of each event that was recorded for several nodes at once.
     node_counts: HashMap<i64, i64>,
     action: Action,
-    objection: Option<Objection>,
+    returned: Option<ReturnedForm>,
 }
 
 /// Why the form has come back.
-enum Objection {
+enum ReturnedForm {
     Invalid(String),
-    Doubtful(Box<Reading>),
+    Unconfirmed(Box<ResolvedNodes>),
 }
 
 pub async fn page(
@@ -59,10 +59,9 @@ pub async fn page(
 
 pub async fn record(State(app): State<App>, frame: Frame, Form(action): Form<Action>) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
-    let (status, objection) =
+    let (status, returned) =
         match action::record(&app.db, &app.names, &app.limits, cluster, &caller.name, &action).await {
-            Ok(Recording::Done { kind, nodes, undo }) => {
-                caller.did(format!("recorded \"{kind}\" for {nodes} on {}", cluster.name));
+            Ok(Recording::Done { nodes, undo }) => {
                 let rest = page_of(&nodes);
                 let undo = undo.map(|id| format!("&undo={id}")).unwrap_or_default();
                 return Ok(frame.redirect(format_args!(
@@ -71,13 +70,15 @@ pub async fn record(State(app): State<App>, frame: Frame, Form(action): Form<Act
                     nodes.len()
                 )));
             }
-            Ok(Recording::Doubtful(reading)) => (StatusCode::OK, Objection::Doubtful(reading.into())),
-            Err(Error::BadInput(why)) => (StatusCode::UNPROCESSABLE_ENTITY, Objection::Invalid(why)),
+            Ok(Recording::Unconfirmed(resolved)) => {
+                (StatusCode::OK, ReturnedForm::Unconfirmed(resolved.into()))
+            }
+            Err(Error::BadInput(why)) => (StatusCode::UNPROCESSABLE_ENTITY, ReturnedForm::Invalid(why)),
             Err(error) => return Err(error),
         };
     let list =
         events::list(&app.db, &app.names, cluster, &EventFilter::default(), &Paging::default()).await?;
-    Ok((status, show(&app, &frame, list, action, Some(objection)).await?).into_response())
+    Ok((status, show(&app, &frame, list, action, Some(returned)).await?).into_response())
 }
 
 pub async fn delete(
@@ -86,8 +87,7 @@ pub async fn delete(
     Path((_, id)): Path<(String, i64)>,
 ) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
-    let NodeEvent { node, kind, at, .. } = events::delete(&app.db, &app.names, cluster, id).await?;
-    caller.did(format!("deleted \"{kind}\" at {} from {node} on {}", download::time(at), cluster.name));
+    let node = events::delete(&app.db, &app.names, cluster, None, id, &caller.name).await?.node;
     Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
 }
 
@@ -97,8 +97,7 @@ pub async fn undo(
     Path((_, id)): Path<(String, i64)>,
 ) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
-    let (NodeEvent { kind, at, .. }, nodes) = action::undo(&app.db, &app.names, cluster, id).await?;
-    caller.did(format!("deleted \"{kind}\" at {} from {nodes} on {}", download::time(at), cluster.name));
+    let nodes = events::undo(&app.db, &app.names, cluster, id, &caller.name).await?;
     Ok(frame.redirect(format_args!("/clusters/{}/{}?undone={}", cluster.name, page_of(&nodes), nodes.len())))
 }
 
@@ -112,25 +111,16 @@ async fn show(
     frame: &Frame,
     list: List<NodeEvent>,
     action: Action,
-    objection: Option<Objection>,
+    returned: Option<ReturnedForm>,
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
     let assessment = app.assessments.usual(cluster, assessments::Freshness::Stored).await?;
-    let node_counts = action::node_counts(&app.db, &list.items).await?;
-    render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, objection })
+    let node_counts = events::node_counts(&app.db, &list.items).await?;
+    render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, returned })
 }
 
 async fn csv(app: &App, cluster: &Cluster, filter: &EventFilter) -> Result<Response> {
-    let (mut all, mut paging) = (Vec::new(), Paging { limit: Some(u32::MAX), cursor: None });
-    loop {
-        let List { items, next } = events::list(&app.db, &app.names, cluster, filter, &paging).await?;
-        all.extend(items);
-        paging.cursor = next;
-        if paging.cursor.is_none() {
-            break;
-        }
-    }
-    let rows = all.into_iter().map(|event| {
+    let rows = events::all(&app.db, &app.names, cluster, filter).await?.into_iter().map(|event| {
         let (at, signature) = (download::time(event.at), event.signature.unwrap_or_default());
         [event.node.to_string(), event.kind.to_string(), at, event.note, signature, event.recorded_by]
     });
