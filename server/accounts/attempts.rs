@@ -34,26 +34,33 @@ impl Attempt {
     /// Counts it before the password is checked, so that tries in parallel gain nothing. Gives the
     /// time to wait if it is one too many.
     pub async fn count(&self, db: &PgPool) -> Result<Option<Duration>> {
-        sqlx::query("delete from sign_in_attempts where resets_at <= now()").execute(db).await?;
-        let query = "insert into sign_in_attempts values ($1, 1, now() + $2)
-                     on conflict (key) do update set count = sign_in_attempts.count + 1
-                     returning count, ceil(extract(epoch from resets_at - now()))::int";
+        sqlx::query!("delete from sign_in_attempts where resets_at <= now()").execute(db).await?;
         for (key, limit) in &self.limits {
-            let (count, seconds): (i32, i32) =
-                sqlx::query_as(query).bind(key).bind(WINDOW).fetch_one(db).await?;
-            if count > *limit {
-                return Ok(Some(Duration::from_secs(seconds.max(1).unsigned_abs().into())));
+            let upsert = sqlx::query!(
+                r#"insert into sign_in_attempts (key, count, resets_at) values ($1, 1, now() + make_interval(secs => $2))
+                   on conflict (key) do update set count = sign_in_attempts.count + 1
+                   returning count, ceil(extract(epoch from resets_at - now()))::int as "seconds_left!""#,
+                key,
+                WINDOW.as_secs_f64(),
+            );
+            let tries = upsert.fetch_one(db).await?;
+            if tries.count > *limit {
+                return Ok(Some(Duration::from_secs(tries.seconds_left.max(1).unsigned_abs().into())));
             }
         }
         Ok(None)
     }
 
     /// The right password does not count, and ends its owner's run of mistakes.
-    pub async fn forgive(&self, db: &PgPool) -> Result<()> {
+    pub async fn note_success(&self, db: &PgPool) -> Result<()> {
         let [(address, _), (pair, _), (account, _)] = &self.limits;
-        let query = "update sign_in_attempts set count = case when key = $1 then 0 else count - 1 end
-                     where key in ($1, $2, $3)";
-        sqlx::query(query).bind(pair).bind(address).bind(account).execute(db).await?;
+        let update = sqlx::query!(
+            "update sign_in_attempts set count = case when key = $1 then 0 else count - 1 end where key in ($1, $2, $3)",
+            pair,
+            address,
+            account,
+        );
+        update.execute(db).await?;
         Ok(())
     }
 }

@@ -16,8 +16,7 @@ pub const PATH: &str = "/sign-in/link";
 pub const FIRST_ADMIN: &str = "admin";
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = SignInLink)]
-pub struct Link {
+pub struct SignInLink {
     /// It signs in once. Merely opening it does not use it up.
     pub url: String,
     pub expires_at: DateTime<Utc>,
@@ -29,9 +28,9 @@ pub async fn create(
     public_url: &str,
     actor: &str,
     maker: Option<&UserName>,
-) -> Result<Link> {
+) -> Result<SignInLink> {
     let mut tx = db.begin().await?;
-    users::hold_maker(&mut tx, maker).await?;
+    users::lock_maker(&mut tx, maker).await?;
     let user = users::get(&mut *tx, name).await?;
     if user.disabled {
         return Err(Error::Conflict(format!("the user {name} is disabled")));
@@ -43,7 +42,7 @@ pub async fn create(
 }
 
 /// A link for the account `admin`, which comes into being when the link is used.
-pub async fn create_for_first_admin(db: &PgPool, public_url: &str) -> Result<Link> {
+pub async fn create_for_first_admin(db: &PgPool, public_url: &str) -> Result<SignInLink> {
     let user = users::find(db, &FIRST_ADMIN.parse()?).await?;
     insert(db, user.map(|user| user.id), public_url, None).await
 }
@@ -53,40 +52,53 @@ async fn insert(
     user_id: Option<i64>,
     public_url: &str,
     maker: Option<&UserName>,
-) -> Result<Link> {
+) -> Result<SignInLink> {
     let code = Secret::generate("")?;
-    let query = "with expired as (delete from sign_in_links where expires_at <= now())
-                 insert into sign_in_links (hash, user_id, maker, expires_at)
-                 values ($1, $2, $3, now() + interval '24 hours') returning expires_at";
-    let expires_at = sqlx::query_scalar(query)
-        .bind(code.hash().as_slice())
-        .bind(user_id)
-        .bind(maker)
-        .fetch_one(db)
-        .await?;
-    Ok(Link { url: format!("{}{PATH}?code={}", public_url.trim_end_matches('/'), code.reveal()), expires_at })
+    let insert = sqlx::query_scalar!(
+        "with expired as (delete from sign_in_links where expires_at <= now())
+         insert into sign_in_links (hash, user_id, maker, expires_at)
+         values ($1, $2, $3, now() + interval '24 hours') returning expires_at",
+        &code.hash(),
+        user_id,
+        maker.map(UserName::as_str),
+    );
+    let expires_at = insert.fetch_one(db).await?;
+    Ok(SignInLink {
+        url: format!("{}{PATH}?code={}", public_url.trim_end_matches('/'), code.reveal()),
+        expires_at,
+    })
 }
 
 /// Whom the link would sign in, without using it up.
 pub async fn peek(db: &PgPool, code: &Secret) -> Result<Option<UserName>> {
-    let query = "select coalesce(name, $2) from sign_in_links left join users on users.id = user_id
-                 where hash = $1 and expires_at > now() and disabled is not true";
-    Ok(sqlx::query_scalar(query).bind(code.hash().as_slice()).bind(FIRST_ADMIN).fetch_optional(db).await?)
+    let query = sqlx::query_scalar!(
+        r#"select coalesce(name, $2) as "name!: UserName" from sign_in_links left join users on users.id = user_id
+           where hash = $1 and expires_at > now() and disabled is not true"#,
+        &code.hash(),
+        FIRST_ADMIN,
+    );
+    Ok(query.fetch_optional(db).await?)
 }
 
 /// Uses the link up, together with the account's other links, and gives the account's id.
 pub async fn redeem(db: &PgPool, code: &Secret) -> Result<Option<i64>> {
     let mut tx = db.begin().await?;
-    let query = "delete from sign_in_links where hash = $1 and expires_at > now() returning user_id";
-    let taken = sqlx::query_scalar(query).bind(code.hash().as_slice()).fetch_optional(&mut *tx).await?;
-    let Some(owner): Option<Option<i64>> = taken else { return Ok(None) };
-    let query = "delete from sign_in_links where user_id is not distinct from $1";
-    sqlx::query(query).bind(owner).execute(&mut *tx).await?;
+    let take = sqlx::query_scalar!(
+        "delete from sign_in_links where hash = $1 and expires_at > now() returning user_id",
+        &code.hash(),
+    );
+    let Some(owner) = take.fetch_optional(&mut *tx).await? else { return Ok(None) };
+    sqlx::query!("delete from sign_in_links where user_id is not distinct from $1", owner)
+        .execute(&mut *tx)
+        .await?;
     let user_id = if owner.is_some() {
         owner
     } else {
-        let query = "insert into users (name, role) values ($1, 'admin') on conflict do nothing returning id";
-        let created = sqlx::query_scalar(query).bind(FIRST_ADMIN).fetch_optional(&mut *tx).await?;
+        let insert = sqlx::query_scalar!(
+            "insert into users (name, role) values ($1, 'admin') on conflict do nothing returning id",
+            FIRST_ADMIN,
+        );
+        let created = insert.fetch_optional(&mut *tx).await?;
         if created.is_some() {
             audit::record(&mut *tx, FIRST_ADMIN, "became the admin through a link from the server").await?;
         }
@@ -98,11 +110,14 @@ pub async fn redeem(db: &PgPool, code: &Secret) -> Result<Option<i64>> {
 
 /// Notes where this server is reached, for commands that print a link.
 pub async fn remember_server(db: &PgPool, public_url: &str) -> Result<()> {
-    let query = "insert into server_address (url) values ($1) on conflict (only_row) do update set url = $1";
-    sqlx::query(query).bind(public_url).execute(db).await?;
+    let upsert = sqlx::query!(
+        "insert into server_address (url) values ($1) on conflict (only_row) do update set url = $1",
+        public_url,
+    );
+    upsert.execute(db).await?;
     Ok(())
 }
 
 pub async fn last_server(db: &PgPool) -> Result<Option<String>> {
-    Ok(sqlx::query_scalar("select url from server_address").fetch_optional(db).await?)
+    Ok(sqlx::query_scalar!("select url from server_address").fetch_optional(db).await?)
 }

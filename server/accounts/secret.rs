@@ -22,7 +22,7 @@ impl Secret {
     }
 
     /// Random secrets cannot be guessed, so a fast hash protects them as well as a slow one.
-    pub fn hash(&self) -> blake3::Hash {
-        blake3::hash(self.0.as_bytes())
+    pub fn hash(&self) -> [u8; 32] {
+        blake3::hash(self.0.as_bytes()).into()
     }
 }

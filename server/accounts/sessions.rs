@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
-use sqlx::{FromRow, PgPool};
+use sqlx::PgPool;
 use utoipa::ToSchema;
 
 use super::users::UserName;
@@ -21,7 +21,7 @@ pub enum Proof {
     Link,
 }
 
-#[derive(Debug, Clone, Serialize, ToSchema, FromRow)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Session {
     pub id: i64,
     /// Where it signed in from.
@@ -31,7 +31,7 @@ pub struct Session {
 }
 
 /// Whose a live session is.
-#[derive(Debug, Clone, FromRow)]
+#[derive(Debug, Clone)]
 pub struct SignedIn {
     pub session_id: i64,
     pub name: UserName,
@@ -49,36 +49,45 @@ pub async fn start(
     lifetime: Duration,
 ) -> Result<Secret> {
     let secret = Secret::generate("")?;
-    let query = "with expired as (delete from sessions where expires_at <= now())
-                 insert into sessions (hash, user_id, address, may_reset_until, expires_at)
-                 values ($1, $2, $3, now() + $4, now() + make_interval(secs => $5))";
-    sqlx::query(query)
-        .bind(secret.hash().as_slice())
-        .bind(user_id)
-        .bind(address.to_string())
-        .bind((proof == Proof::Link).then_some(TIME_TO_RESET))
-        .bind(lifetime.as_secs_f64())
-        .execute(db)
-        .await?;
+    let insert = sqlx::query!(
+        "with expired as (delete from sessions where expires_at <= now())
+         insert into sessions (hash, user_id, address, may_reset_until, expires_at)
+         values ($1, $2, $3, now() + make_interval(secs => $4), now() + make_interval(secs => $5))",
+        &secret.hash(),
+        user_id,
+        address.to_string(),
+        (proof == Proof::Link).then_some(TIME_TO_RESET.as_secs_f64()),
+        lifetime.as_secs_f64(),
+    );
+    insert.execute(db).await?;
     Ok(secret)
 }
 
 pub async fn check(db: &PgPool, secret: &Secret) -> Result<Option<SignedIn>> {
-    let query = "select sessions.id as session_id, name, role, password_hash is not null as has_password,
-                        password_hash is null or coalesce(may_reset_until > now(), false) as may_reset
-                 from sessions join users on users.id = user_id
-                 where hash = $1 and expires_at > now() and not disabled";
-    Ok(sqlx::query_as(query).bind(secret.hash().as_slice()).fetch_optional(db).await?)
+    let query = sqlx::query_as!(
+        SignedIn,
+        r#"select sessions.id as session_id, name as "name: UserName", role as "role: Role",
+                  password_hash is not null as "has_password!",
+                  password_hash is null or coalesce(may_reset_until > now(), false) as "may_reset!"
+           from sessions join users on users.id = user_id
+           where hash = $1 and expires_at > now() and not disabled"#,
+        &secret.hash(),
+    );
+    Ok(query.fetch_optional(db).await?)
 }
 
 /// Newest first.
 pub async fn of_user(db: &PgPool, name: &UserName) -> Result<Vec<Session>> {
-    let query = "select sessions.* from sessions join users on users.id = user_id
-                 where name = $1 and expires_at > now() order by sessions.id desc";
-    Ok(sqlx::query_as(query).bind(name).fetch_all(db).await?)
+    let query = sqlx::query_as!(
+        Session,
+        "select sessions.id, address, sessions.created_at, expires_at from sessions join users on users.id = user_id
+         where name = $1 and expires_at > now() order by sessions.id desc",
+        name.as_str(),
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 pub async fn end(db: &PgPool, secret: &Secret) -> Result<()> {
-    sqlx::query("delete from sessions where hash = $1").bind(secret.hash().as_slice()).execute(db).await?;
+    sqlx::query!("delete from sessions where hash = $1", &secret.hash()).execute(db).await?;
     Ok(())
 }

@@ -21,14 +21,19 @@ pub enum Turn {
 
 /// Waits while another request, on any server, holds the claim. It holds no connection meanwhile.
 pub async fn take_turn(db: &PgPool, id: &Id) -> Result<Turn> {
-    sqlx::query("delete from submissions where expires_at <= now()").execute(db).await?;
+    sqlx::query!("delete from submissions where expires_at <= now()").execute(db).await?;
     for _ in 0..MOST_POLLS {
-        let claim = "insert into submissions (id, expires_at) values ($1, now() + $2) on conflict do nothing";
-        if sqlx::query(claim).bind(id.as_slice()).bind(LIFETIME).execute(db).await?.rows_affected() == 1 {
+        let claim = sqlx::query!(
+            "insert into submissions (id, expires_at) values ($1, now() + make_interval(secs => $2))
+             on conflict do nothing",
+            id,
+            LIFETIME.as_secs_f64(),
+        );
+        if claim.execute(db).await?.rows_affected() == 1 {
             return Ok(Turn::Claimed);
         }
-        let answer = "select answer from submissions where id = $1 and answer is not null";
-        if let Some(answer) = sqlx::query_scalar(answer).bind(id.as_slice()).fetch_optional(db).await? {
+        let answer = sqlx::query_scalar!("select answer from submissions where id = $1", id);
+        if let Some(answer) = answer.fetch_optional(db).await?.flatten() {
             return Ok(Turn::Answered(answer));
         }
         tokio::time::sleep(POLL_INTERVAL).await;
@@ -41,16 +46,20 @@ pub async fn take_turn(db: &PgPool, id: &Id) -> Result<Turn> {
 
 /// The form has taken effect whatever happens here, so a failure is only logged.
 pub async fn keep_answer(db: &PgPool, id: &Id, answer: &[u8]) {
-    let query = "update submissions set answer = $2, expires_at = now() + $3 where id = $1";
-    if let Err(error) = sqlx::query(query).bind(id.as_slice()).bind(answer).bind(LIFETIME).execute(db).await {
+    let update = sqlx::query!(
+        "update submissions set answer = $2, expires_at = now() + make_interval(secs => $3) where id = $1",
+        id,
+        answer,
+        LIFETIME.as_secs_f64(),
+    );
+    if let Err(error) = update.execute(db).await {
         tracing::warn!(%error, "cannot keep the answer to a form");
     }
 }
 
 /// A claim that cannot be released expires.
 pub async fn release(db: &PgPool, id: &Id) {
-    let query = sqlx::query("delete from submissions where id = $1").bind(id.as_slice());
-    if let Err(error) = query.execute(db).await {
+    if let Err(error) = sqlx::query!("delete from submissions where id = $1", id).execute(db).await {
         tracing::warn!(%error, "cannot release the claim on a form");
     }
 }

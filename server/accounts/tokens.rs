@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::job::ClusterName;
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgConnection, PgPool};
+use sqlx::{PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
 use super::users::UserName;
@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 const PREFIX: &str = "rapsheet_";
 const MAX_NAME_LENGTH: usize = 100;
 
-#[derive(Debug, Serialize, ToSchema, FromRow)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct Token {
     pub id: i64,
     pub name: String,
@@ -22,7 +22,6 @@ pub struct Token {
     /// The only cluster that it is good for.
     pub cluster: Option<String>,
     /// The only user whose runs it writes.
-    #[sqlx(rename = "user_name")]
     pub user: Option<String>,
     pub created_by: String,
     /// The account that made it, itself or through a token. It is revoked once it may do more than that account.
@@ -62,7 +61,6 @@ pub struct NewToken {
 }
 
 /// What a valid token allows.
-#[derive(FromRow)]
 pub struct Grant {
     id: i64,
     pub name: String,
@@ -91,20 +89,21 @@ pub async fn create(
 
     let secret = Secret::generate(PREFIX)?;
     let mut tx = db.begin().await?;
-    users::hold_maker(&mut tx, maker).await?;
-    let query = "insert into tokens (hash, name, role, cluster, user_name, created_by, expires_at, maker)
-                 values ($1, $2, $3, $4, $5, $6, $7, $8) returning *";
-    let token: Token = sqlx::query_as(query)
-        .bind(secret.hash().as_slice())
-        .bind(name)
-        .bind(new.role)
-        .bind(new.cluster.as_ref().map(ClusterName::as_str))
-        .bind(user)
-        .bind(actor)
-        .bind(new.expires_at)
-        .bind(maker)
-        .fetch_one(&mut *tx)
-        .await?;
+    users::lock_maker(&mut tx, maker).await?;
+    let insert = sqlx::query_scalar!(
+        "insert into tokens (hash, name, role, cluster, user_name, created_by, expires_at, maker)
+         values ($1, $2, $3, $4, $5, $6, $7, $8) returning id",
+        &secret.hash(),
+        name,
+        new.role as Role,
+        new.cluster.as_ref().map(ClusterName::as_str),
+        user,
+        actor,
+        new.expires_at,
+        maker.map(UserName::as_str),
+    );
+    let id = insert.fetch_one(&mut *tx).await?;
+    let token = select(&mut *tx, Some(&[id])).await?.remove(0);
     let summary = format!("created the {} token {} ({})", token.role, token.id, token.name);
     audit::record(&mut *tx, actor, &summary).await?;
     tx.commit().await?;
@@ -113,18 +112,29 @@ pub async fn create(
 
 /// Newest first, the revoked after the others.
 pub async fn all(db: &PgPool) -> Result<Vec<Token>> {
-    Ok(sqlx::query_as("select * from tokens order by revoked_at is not null, id desc").fetch_all(db).await?)
+    select(db, None).await
+}
+
+async fn select(db: impl PgExecutor<'_>, ids: Option<&[i64]>) -> Result<Vec<Token>> {
+    let query = sqlx::query_as!(
+        Token,
+        r#"select id, name, role as "role: Role", cluster, user_name as "user", created_by,
+                  maker as "maker: UserName", created_at, expires_at, revoked_at, last_used_at
+           from tokens where $1::bigint[] is null or id = any($1) order by revoked_at is not null, id desc"#,
+        ids,
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 /// Holds from the next request, on every server.
 pub async fn revoke(db: &PgPool, id: i64, actor: &str) -> Result<()> {
     let mut tx = db.begin().await?;
-    let query = "select name, revoked_at is not null from tokens where id = $1 for update";
-    let token: Option<(String, bool)> = sqlx::query_as(query).bind(id).fetch_optional(&mut *tx).await?;
-    let (name, is_revoked) = token.ok_or_else(|| Error::NotFound(format!("there is no token {id}")))?;
-    if !is_revoked {
-        sqlx::query("update tokens set revoked_at = now() where id = $1").bind(id).execute(&mut *tx).await?;
-        audit::record(&mut *tx, actor, &format!("revoked the token {id} ({name})")).await?;
+    let query = sqlx::query!("select name, revoked_at from tokens where id = $1 for update", id);
+    let token = query.fetch_optional(&mut *tx).await?;
+    let token = token.ok_or_else(|| Error::NotFound(format!("there is no token {id}")))?;
+    if token.revoked_at.is_none() {
+        sqlx::query!("update tokens set revoked_at = now() where id = $1", id).execute(&mut *tx).await?;
+        audit::record(&mut *tx, actor, &format!("revoked the token {id} ({})", token.name)).await?;
     }
     Ok(tx.commit().await?)
 }
@@ -138,13 +148,16 @@ pub(super) async fn revoke_beyond(
 ) -> Result<Vec<Token>> {
     let kept = Role::OF_TOKENS.into_iter().filter(|other| role.is_some_and(|role| role.covers(*other)));
     let kept: Vec<_> = kept.map(|role| role.to_string()).collect();
-    let query = "with revoked as (
-                     update tokens set revoked_at = now()
-                     where maker = $1 and role <> all($2) and revoked_at is null
-                       and (expires_at is null or expires_at > now())
-                     returning *)
-                 select * from revoked order by id";
-    let revoked: Vec<Token> = sqlx::query_as(query).bind(maker).bind(kept).fetch_all(&mut *tx).await?;
+    let update = sqlx::query_scalar!(
+        "update tokens set revoked_at = now()
+         where maker = $1 and role <> all($2) and revoked_at is null and (expires_at is null or expires_at > now())
+         returning id",
+        maker.as_str(),
+        &kept,
+    );
+    let ids = update.fetch_all(&mut *tx).await?;
+    let mut revoked = select(&mut *tx, Some(&ids)).await?;
+    revoked.sort_by_key(|token| token.id);
     for Token { id, name, .. } in &revoked {
         audit::record(&mut *tx, actor, &format!("revoked the token {id} ({name}), which {maker} made"))
             .await?;
@@ -163,17 +176,19 @@ pub fn revocation_notice(revoked: &[Token]) -> Option<String> {
     Some(notice)
 }
 
-/// Every upload waits for this, so it is one read by index. Use is noted once an hour, aside.
+/// Every upload waits for this, so it is one read by index. Use is noted once an hour, in the background.
 pub async fn check(db: &PgPool, secret: &Secret) -> Result<Option<Grant>> {
     if !secret.reveal().starts_with(PREFIX) {
         return Ok(None);
     }
-    let query = "select id, name, role, cluster, user_name, maker,
-                        coalesce(last_used_at > now() - interval '1 hour', false) as use_is_noted
-                 from tokens
-                 where hash = $1 and revoked_at is null and (expires_at is null or expires_at > now())";
-    let grant: Option<Grant> =
-        sqlx::query_as(query).bind(secret.hash().as_slice()).fetch_optional(db).await?;
+    let query = sqlx::query_as!(
+        Grant,
+        r#"select id, name, role as "role: Role", cluster, user_name, maker as "maker: UserName",
+                  coalesce(last_used_at > now() - interval '1 hour', false) as "use_is_noted!"
+           from tokens where hash = $1 and revoked_at is null and (expires_at is null or expires_at > now())"#,
+        &secret.hash(),
+    );
+    let grant = query.fetch_optional(db).await?;
     if let Some(Grant { id, use_is_noted: false, .. }) = grant {
         tokio::spawn(note_use(db.clone(), id));
     }
@@ -181,9 +196,11 @@ pub async fn check(db: &PgPool, secret: &Secret) -> Result<Option<Grant>> {
 }
 
 async fn note_use(db: PgPool, id: i64) {
-    let query = "update tokens set last_used_at = now()
-                 where id = (select id from tokens where id = $1 for update skip locked)";
-    if let Err(error) = sqlx::query(query).bind(id).execute(&db).await {
+    let update = sqlx::query!(
+        "update tokens set last_used_at = now() where id = (select id from tokens where id = $1 for update skip locked)",
+        id,
+    );
+    if let Err(error) = update.execute(&db).await {
         tracing::debug!(%error, "cannot note the use of a token");
     }
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
+use sqlx::{PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
 use super::password::Hashed;
@@ -58,9 +58,8 @@ impl fmt::Display for UserName {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema, FromRow)]
-#[schema(as = Account)]
-pub struct User {
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Account {
     #[serde(skip)]
     pub id: i64,
     pub name: UserName,
@@ -76,39 +75,41 @@ pub struct User {
 /// What to change; what is left out stays.
 #[derive(Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(as = AccountChange)]
-pub struct Change {
+pub struct AccountChange {
     pub role: Option<Role>,
     pub disabled: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = ChangedAccount)]
-pub struct Changed {
+pub struct ChangedAccount {
     #[serde(flatten)]
-    pub user: User,
+    pub user: Account,
     /// The tokens that it had made, and that this change has revoked.
     pub revoked_tokens: Vec<Token>,
 }
 
-pub async fn all(db: &PgPool) -> Result<Vec<User>> {
+pub async fn all(db: &PgPool) -> Result<Vec<Account>> {
     select(db, None).await
 }
 
-pub async fn find(db: impl PgExecutor<'_>, name: &UserName) -> Result<Option<User>> {
+pub async fn find(db: impl PgExecutor<'_>, name: &UserName) -> Result<Option<Account>> {
     Ok(select(db, Some(name)).await?.pop())
 }
 
-pub async fn get(db: impl PgExecutor<'_>, name: &UserName) -> Result<User> {
+pub async fn get(db: impl PgExecutor<'_>, name: &UserName) -> Result<Account> {
     find(db, name).await?.ok_or_else(|| Error::NotFound(format!("there is no user named {name}")))
 }
 
-async fn select(db: impl PgExecutor<'_>, name: Option<&UserName>) -> Result<Vec<User>> {
-    let query = "select id, name, role, disabled, password_hash is not null as has_password, created_at,
-                        (select count(*) from sessions where user_id = users.id and expires_at > now())
-                            as session_count
-                 from users where $1::text is null or name = $1 order by name";
-    Ok(sqlx::query_as(query).bind(name).fetch_all(db).await?)
+async fn select(db: impl PgExecutor<'_>, name: Option<&UserName>) -> Result<Vec<Account>> {
+    let query = sqlx::query_as!(
+        Account,
+        r#"select id, name as "name: UserName", role as "role: Role", disabled, created_at,
+                  password_hash is not null as "has_password!",
+                  (select count(*) from sessions where user_id = users.id and expires_at > now()) as "session_count!"
+           from users where $1::text is null or name = $1 order by name"#,
+        name.map(UserName::as_str),
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 pub async fn create(
@@ -117,11 +118,15 @@ pub async fn create(
     role: Role,
     password: Option<Hashed>,
     actor: &str,
-) -> Result<User> {
+) -> Result<Account> {
     check_role(role)?;
     let mut tx = db.begin().await?;
-    let query = "insert into users (name, role, password_hash) values ($1, $2, $3) on conflict do nothing";
-    let insert = sqlx::query(query).bind(name).bind(role).bind(password.map(|hashed| hashed.0));
+    let insert = sqlx::query!(
+        "insert into users (name, role, password_hash) values ($1, $2, $3) on conflict do nothing",
+        name.as_str(),
+        role as Role,
+        password.map(|hashed| hashed.0),
+    );
     if insert.execute(&mut *tx).await?.rows_affected() == 0 {
         return Err(Error::Conflict(format!("there is already a user named {name}")));
     }
@@ -132,29 +137,36 @@ pub async fn create(
 }
 
 /// A new role holds from the account's next request.
-pub async fn update(db: &PgPool, name: &UserName, change: &Change, actor: &str) -> Result<Changed> {
+pub async fn update(
+    db: &PgPool,
+    name: &UserName,
+    change: &AccountChange,
+    actor: &str,
+) -> Result<ChangedAccount> {
     change.role.map(check_role).transpose()?;
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
     if let Some(role) = change.role.filter(|role| *role != user.role) {
         refuse_own(name, actor)?;
-        let query = "update users set role = $2 where id = $1";
-        sqlx::query(query).bind(user.id).bind(role).execute(&mut *tx).await?;
+        sqlx::query!("update users set role = $2 where id = $1", user.id, role as Role)
+            .execute(&mut *tx)
+            .await?;
         audit::record(&mut *tx, actor, &format!("changed {name} from {} to {role}", user.role)).await?;
     }
     if let Some(disabled) = change.disabled.filter(|disabled| *disabled != user.disabled) {
         refuse_own(name, actor)?;
-        let query = "update users set disabled = $2 where id = $1";
-        sqlx::query(query).bind(user.id).bind(disabled).execute(&mut *tx).await?;
-        shut_out(&mut *tx, user.id, None).await?;
+        sqlx::query!("update users set disabled = $2 where id = $1", user.id, disabled)
+            .execute(&mut *tx)
+            .await?;
+        end_sessions_and_links(&mut *tx, user.id, None).await?;
         let verb = if disabled { "disabled" } else { "enabled" };
         audit::record(&mut *tx, actor, &format!("{verb} the user {name}")).await?;
     }
     let user = get(&mut *tx, name).await?;
     let role = if user.disabled { None } else { Some(user.role) };
-    let revoked_tokens = withdraw(&mut tx, name, role, actor).await?;
+    let revoked_tokens = revoke_tokens_and_links(&mut tx, name, role, actor).await?;
     tx.commit().await?;
-    Ok(Changed { user, revoked_tokens })
+    Ok(ChangedAccount { user, revoked_tokens })
 }
 
 /// Gives the tokens that this revokes.
@@ -162,32 +174,35 @@ pub async fn delete(db: &PgPool, name: &UserName, actor: &str) -> Result<Vec<Tok
     refuse_own(name, actor)?;
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
-    sqlx::query("delete from users where id = $1").bind(user.id).execute(&mut *tx).await?;
+    sqlx::query!("delete from users where id = $1", user.id).execute(&mut *tx).await?;
     audit::record(&mut *tx, actor, &format!("removed the user {name}")).await?;
-    let revoked = withdraw(&mut tx, name, None, actor).await?;
+    let revoked = revoke_tokens_and_links(&mut tx, name, None, actor).await?;
     tx.commit().await?;
     Ok(revoked)
 }
 
 /// Whoever made a token or a link has seen its secret, so none may allow more than the role that is
 /// left to them. Gives the tokens that this revokes.
-async fn withdraw(
+async fn revoke_tokens_and_links(
     tx: &mut PgConnection,
     name: &UserName,
     role: Option<Role>,
     actor: &str,
 ) -> Result<Vec<Token>> {
     if role != Some(Role::Admin) {
-        sqlx::query("delete from sign_in_links where maker = $1").bind(name).execute(&mut *tx).await?;
+        sqlx::query!("delete from sign_in_links where maker = $1", name.as_str()).execute(&mut *tx).await?;
     }
     tokens::revoke_beyond(tx, name, role, actor).await
 }
 
-/// Keeps the maker of a token or a link an admin until the transaction ends, so that `withdraw` misses none.
-pub(super) async fn hold_maker(tx: &mut PgConnection, maker: Option<&UserName>) -> Result<()> {
+/// Keeps the maker of a token or a link an admin until the transaction ends, so that `revoke_tokens_and_links` misses none.
+pub(super) async fn lock_maker(tx: &mut PgConnection, maker: Option<&UserName>) -> Result<()> {
     let Some(maker) = maker else { return Ok(()) };
-    let query = "select from users where name = $1 and role = 'admin' and not disabled for share";
-    let admin = sqlx::query(query).bind(maker).fetch_optional(tx).await?;
+    let query = sqlx::query_scalar!(
+        "select id from users where name = $1 and role = 'admin' and not disabled for share",
+        maker.as_str(),
+    );
+    let admin = query.fetch_optional(tx).await?;
     admin.map(drop).ok_or_else(|| Error::Forbidden(format!("{maker} is not an admin")))
 }
 
@@ -201,10 +216,15 @@ pub async fn set_password(
 ) -> Result<()> {
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
-    let query = "with spent as (update sessions set may_reset_until = null where id = $3)
-                 update users set password_hash = $2 where id = $1";
-    sqlx::query(query).bind(user.id).bind(password.0).bind(kept_session).execute(&mut *tx).await?;
-    shut_out(&mut *tx, user.id, kept_session).await?;
+    let update = sqlx::query!(
+        "with spent as (update sessions set may_reset_until = null where id = $3)
+         update users set password_hash = $2 where id = $1",
+        user.id,
+        password.0,
+        kept_session,
+    );
+    update.execute(&mut *tx).await?;
+    end_sessions_and_links(&mut *tx, user.id, kept_session).await?;
     audit::record(&mut *tx, actor, &format!("set the password of {name}")).await?;
     Ok(tx.commit().await?)
 }
@@ -213,24 +233,31 @@ pub async fn set_password(
 pub async fn sign_out(db: &PgPool, name: &UserName, kept_session: Option<i64>, actor: &str) -> Result<()> {
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
-    shut_out(&mut *tx, user.id, kept_session).await?;
+    end_sessions_and_links(&mut *tx, user.id, kept_session).await?;
     audit::record(&mut *tx, actor, &format!("ended the sessions of {name}")).await?;
     Ok(tx.commit().await?)
 }
 
 /// The account's id, if it may sign in and this is its password.
 pub async fn check_password(db: &PgPool, name: &UserName, password: String) -> Result<Option<i64>> {
-    let query = "select id, password_hash from users where name = $1 and not disabled";
-    let row: Option<(i64, Option<String>)> = sqlx::query_as(query).bind(name).fetch_optional(db).await?;
-    let (id, stored) = row.unzip();
-    let is_right = password::matches(password, stored.flatten()).await?;
-    Ok(id.filter(|_| is_right))
+    let query =
+        sqlx::query!("select id, password_hash from users where name = $1 and not disabled", name.as_str());
+    let (id, stored) = query.fetch_optional(db).await?.map(|user| (user.id, user.password_hash)).unzip();
+    Ok(if password::matches(password, stored.flatten()).await? { id } else { None })
 }
 
-async fn shut_out(db: impl PgExecutor<'_>, user_id: i64, kept_session: Option<i64>) -> Result<()> {
-    let query = "with voided as (delete from sign_in_links where user_id = $1)
-                 delete from sessions where user_id = $1 and id is distinct from $2";
-    sqlx::query(query).bind(user_id).bind(kept_session).execute(db).await?;
+async fn end_sessions_and_links(
+    db: impl PgExecutor<'_>,
+    user_id: i64,
+    kept_session: Option<i64>,
+) -> Result<()> {
+    let delete = sqlx::query!(
+        "with voided as (delete from sign_in_links where user_id = $1)
+         delete from sessions where user_id = $1 and id is distinct from $2",
+        user_id,
+        kept_session,
+    );
+    delete.execute(db).await?;
     Ok(())
 }
 

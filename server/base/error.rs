@@ -31,7 +31,7 @@ pub enum Error {
     UnsupportedEncoding(String),
     #[error("{0}")]
     Busy(String),
-    #[error("storage is away, overloaded or out of space; try again shortly")]
+    #[error("{}", why_unavailable(.0))]
     Unavailable(#[source] anyhow::Error),
     #[error("the server failed; its log has the cause")]
     Internal(#[source] anyhow::Error),
@@ -61,6 +61,8 @@ impl From<sqlx::Error> for Error {
                 "22008" => Self::BadInput("a time is out of range".into()),
                 // Raised by the trigger `hold_clusters`.
                 "55006" => Self::Busy(refusal.message().into()),
+                // A foreign key. Writers look up what they refer to, so it was there a moment ago.
+                "23503" => Self::Busy("what this refers to has just been deleted".into()),
                 // Connection, rollback, resources, shutdown, I/O, and a standby that is read-only.
                 code if ["08", "40", "53", "57", "58", "25006"]
                     .iter()
@@ -72,6 +74,17 @@ impl From<sqlx::Error> for Error {
             },
             _ => Self::Internal(error.into()),
         }
+    }
+}
+
+fn why_unavailable(cause: &anyhow::Error) -> &'static str {
+    let code =
+        cause.downcast_ref().and_then(sqlx::Error::as_database_error).and_then(|refusal| refusal.code());
+    match code.as_deref() {
+        Some("57014") => {
+            "a query was cancelled at the server's time limit (--max-query-time); ask for less, or try again"
+        }
+        _ => "storage is away, overloaded or out of space; try again shortly",
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use strum::VariantNames;
 
 use super::error::{Error, Result};
@@ -14,6 +16,18 @@ pub fn filled(value: &str) -> Option<&str> {
 
 pub fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().and_then(filled)
+}
+
+/// A query string without the parameters that have no value, as in `days=`.
+pub fn without_blanks(query: &str) -> String {
+    query.split('&').filter(|pair| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty())).join("&")
+}
+
+/// A time with its zone. A query string turns the `+` of an offset into a space, unless it was escaped.
+pub fn moment(text: &str) -> Option<DateTime<Utc>> {
+    let with_plus =
+        || text.rsplit_once(' ').and_then(|(time, offset)| format!("{time}+{offset}").parse().ok());
+    text.parse().ok().or_else(with_plus)
 }
 
 pub fn parsed<T: FromStr<Err: Display>>(name: &str, value: &Option<String>) -> Result<Option<T>> {

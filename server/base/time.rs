@@ -8,6 +8,8 @@ use chrono::{
 use chrono_tz::Tz;
 use serde::{Deserialize, Deserializer, de};
 
+use super::params;
+
 /// When a zone's clocks show this time. Of a time that they repeat, it is the first. One that they skip is
 /// read as if they had not changed yet.
 pub fn instant(local: NaiveDateTime, zone: Tz) -> DateTime<Utc> {
@@ -47,10 +49,10 @@ impl TimeBound {
 
     /// For `deserialize_with`. A form sends a blank for a field that was left alone.
     pub fn unless_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
-        match String::deserialize(deserializer)?.trim() {
-            "" => Ok(None),
-            text => text.parse().map(Some).map_err(de::Error::custom),
-        }
+        params::filled(&String::deserialize(deserializer)?)
+            .map(str::parse)
+            .transpose()
+            .map_err(de::Error::custom)
     }
 }
 
@@ -58,14 +60,31 @@ impl FromStr for TimeBound {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // A query string turns the plus of an offset that was typed as it is into a blank.
-        let with_plus =
-            || text.rsplit_once(' ').and_then(|(time, offset)| format!("{time}+{offset}").parse().ok());
-        let moment: Option<DateTime<Utc>> = text.parse().ok().or_else(with_plus);
-        match (text.parse::<NaiveDate>(), moment) {
+        match (text.parse::<NaiveDate>(), params::moment(text)) {
             (Ok(day), _) if (1..=9999).contains(&day.year()) => Ok(Self::Day(day)),
             (_, Some(moment)) if (1..=9999).contains(&moment.year()) => Ok(Self::Moment(moment)),
             _ => Err("give a date or a time with its zone, as in 2026-01-31 or 2026-01-31T14:05:00Z"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_local_time_has_one_instant() {
+        for (local, zone, expected) in [
+            ("2026-07-01T12:00:00", Tz::Europe__Zurich, "2026-07-01T10:00:00Z"),
+            ("2026-03-29T02:30:00", Tz::Europe__Zurich, "2026-03-29T01:30:00Z"),
+            ("2026-10-25T02:30:00", Tz::Europe__Zurich, "2026-10-25T00:30:00Z"),
+            ("2024-09-08T00:00:00", Tz::America__Santiago, "2024-09-08T04:00:00Z"),
+        ] {
+            assert_eq!(
+                instant(local.parse().unwrap(), zone),
+                expected.parse::<DateTime<Utc>>().unwrap(),
+                "{local}"
+            );
         }
     }
 }

@@ -20,12 +20,12 @@ pub struct Database {
 impl Database {
     /// Opens and migrates the database for a server, of which a data directory admits one.
     pub async fn serve(args: &DatabaseArgs) -> Result<Self> {
-        Self::open(args, Purpose::Server).await
+        Self::open(args, Purpose::Server, None).await
     }
 
     /// Opens and migrates the database for a command, beside a running server or without one.
     pub async fn attach(args: &DatabaseArgs) -> Result<Self> {
-        Self::open(args, Purpose::Command).await
+        Self::open(args, Purpose::Command, None).await
     }
 
     pub fn pool(&self) -> &PgPool {
@@ -40,7 +40,7 @@ impl Database {
         drop(self.private);
     }
 
-    async fn open(args: &DatabaseArgs, purpose: Purpose) -> Result<Self> {
+    async fn open(args: &DatabaseArgs, purpose: Purpose, time_limit: Option<Duration>) -> Result<Self> {
         let (options, private) = if let Some(url) = args.url() {
             anyhow::ensure!(url.starts_with("postgres"), "DATABASE_URL must begin with postgres://");
             (url.parse().context("DATABASE_URL is not a Postgres URL")?, None)
@@ -50,7 +50,7 @@ impl Database {
                 tokio::task::spawn_blocking(move || PrivatePostgres::open(&args, purpose)).await??;
             (private.connect_options(), Some(private))
         };
-        let database = Self { pool: connect(options, args.pool_size).await?, private };
+        let database = Self { pool: connect(options, args.pool_size, time_limit).await?, private };
         match purpose {
             Purpose::Server | Purpose::Command => schema::migrate(&database.pool).await?,
             Purpose::Backup => database.refuse_if_never_served(args).await?,
@@ -93,7 +93,7 @@ impl CommandArgs {
         notices.with_ansi(false).with_env_filter("rapsheet=info").with_writer(std::io::stderr).init();
         let args = if self.demo { self.database.for_demo() } else { self.database };
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let database = Database::open(&args, purpose).await?;
+            let database = Database::open(&args, purpose, None).await?;
             let outcome = work(database.pool()).await;
             database.close().await;
             outcome

@@ -10,7 +10,7 @@ use super::database::CommandArgs;
 use super::link::{AddressArgs, print_link};
 use super::token::print_table;
 use crate::accounts::tokens::Token;
-use crate::accounts::users::{Change, UserName};
+use crate::accounts::users::{AccountChange, UserName};
 use crate::accounts::{Role, password, tokens, users};
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<()> {
 async fn act(db: &PgPool, action: Action) -> Result<()> {
     let actor = CommandArgs::actor();
     let update = async |name, role, disabled| {
-        users::update(db, &name, &Change { role, disabled }, &actor)
+        users::update(db, &name, &AccountChange { role, disabled }, &actor)
             .await
             .map(|changed| tell_of(&changed.revoked_tokens))
     };

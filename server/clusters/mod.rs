@@ -6,10 +6,11 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use rapsheet_ingest::job::ClusterName;
 use serde::{Deserialize, Deserializer, Serialize};
-use sqlx::postgres::PgRow;
-use sqlx::{FromRow, PgExecutor, PgPool, Row};
+use sqlx::{PgExecutor, PgPool};
 use utoipa::ToSchema;
 
+use crate::accounts::audit;
+use crate::base::database::begin_without_time_limit;
 use crate::base::error::{Error, Result};
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -49,36 +50,42 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<u
     Option::deserialize(deserializer).map(Some)
 }
 
-impl FromRow<'_, PgRow> for Cluster {
-    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        Ok(Self {
-            id: row.try_get("id")?,
-            name: row.try_get::<&str, _>("name")?.parse().map_err(sqlx::Error::decode)?,
-            time_zone: row.try_get::<&str, _>("time_zone")?.parse().map_err(sqlx::Error::decode)?,
-            time_zone_is_default: row.try_get("time_zone_is_default")?,
-            size: row.try_get("size")?,
-            demo: row.try_get("demo")?,
-            directory_version: row.try_get("directory_version")?,
-            created_at: row.try_get("created_at")?,
+async fn select(db: impl PgExecutor<'_>, id: Option<i32>, name: Option<&str>) -> Result<Vec<Cluster>> {
+    let query = sqlx::query!(
+        r#"select id, name, time_zone, time_zone_is_default, size, demo, directory_version, created_at from clusters
+           where ($1::int is null or id = $1) and ($2::text is null or lower(name collate "C") = $2) order by name"#,
+        id,
+        name.map(str::to_ascii_lowercase),
+    );
+    let clusters = query.try_map(|row| {
+        Ok(Cluster {
+            id: row.id,
+            name: row.name.parse().map_err(sqlx::Error::decode)?,
+            time_zone: row.time_zone.parse().map_err(sqlx::Error::decode)?,
+            time_zone_is_default: row.time_zone_is_default,
+            size: row.size,
+            demo: row.demo,
+            directory_version: row.directory_version,
+            created_at: row.created_at,
         })
-    }
+    });
+    Ok(clusters.fetch_all(db).await?)
 }
 
 pub async fn all(db: &PgPool) -> Result<Vec<Cluster>> {
-    Ok(sqlx::query_as("select * from clusters order by name").fetch_all(db).await?)
+    select(db, None, None).await
 }
 
 pub async fn find(db: impl PgExecutor<'_>, name: &str) -> Result<Option<Cluster>> {
-    let query = r#"select * from clusters where lower(name collate "C") = $1"#;
-    Ok(sqlx::query_as(query).bind(name.to_ascii_lowercase()).fetch_optional(db).await?)
+    Ok(select(db, None, Some(name)).await?.pop())
 }
 
 pub async fn by_id(db: impl PgExecutor<'_>, id: i32) -> Result<Cluster> {
-    Ok(sqlx::query_as("select * from clusters where id = $1").bind(id).fetch_one(db).await?)
+    select(db, Some(id), None).await?.pop().ok_or_else(|| Error::NotFound("the cluster was deleted".into()))
 }
 
 /// The cluster of that name, or a 404.
-pub async fn get(db: &PgPool, name: &str) -> Result<Cluster> {
+pub async fn get(db: impl PgExecutor<'_>, name: &str) -> Result<Cluster> {
     find(db, name).await?.ok_or_else(|| Error::NotFound(format!("there is no cluster named {name:?}")))
 }
 
@@ -87,47 +94,62 @@ pub async fn ensure(db: &PgPool, name: &ClusterName) -> Result<Cluster> {
     if let Some(cluster) = find(db, name.as_str()).await? {
         return Ok(cluster);
     }
-    sqlx::query("insert into clusters (name) values ($1) on conflict do nothing")
-        .bind(name.as_str())
-        .execute(db)
-        .await?;
+    create(db, name).await?;
     get(db, name.as_str()).await
 }
 
+async fn create(db: impl PgExecutor<'_>, name: &ClusterName) -> Result<()> {
+    sqlx::query!("insert into clusters (name) values ($1) on conflict do nothing", name.as_str())
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
 /// Changes a cluster's settings, creating it if need be.
-pub async fn update(db: &PgPool, name: &ClusterName, settings: &ClusterSettings) -> Result<Cluster> {
+pub async fn update(
+    db: &PgPool,
+    name: &ClusterName,
+    settings: &ClusterSettings,
+    by: &str,
+) -> Result<Cluster> {
     const MAX_SIZE: u32 = 10_000_000;
     let size = settings.size.flatten();
     if size.is_some_and(|size| !(1..=MAX_SIZE).contains(&size)) {
         return Err(Error::BadInput(format!("`size` must be from 1 to {MAX_SIZE} nodes")));
     }
-    let cluster = ensure(db, name).await?;
-    let query = "update clusters
-                 set time_zone = coalesce($2, time_zone), demo = coalesce($3, demo),
-                     time_zone_is_default = time_zone_is_default and $2 is null,
-                     size = case when $4 then $5 else size end
-                 where id = $1 returning *";
-    Ok(sqlx::query_as(query)
-        .bind(cluster.id)
-        .bind(settings.time_zone.map(Tz::name))
-        .bind(settings.demo)
-        .bind(settings.size.is_some())
-        .bind(size.map(u32::cast_signed))
-        .fetch_one(db)
-        .await?)
+    let mut tx = db.begin().await?;
+    create(&mut *tx, name).await?;
+    let id = get(&mut *tx, name.as_str()).await?.id;
+    let update = sqlx::query!(
+        "update clusters
+         set time_zone = coalesce($2, time_zone), time_zone_is_default = time_zone_is_default and $2 is null,
+             demo = coalesce($3, demo), size = case when $4 then $5 else size end
+         where id = $1",
+        id,
+        settings.time_zone.map(Tz::name),
+        settings.demo,
+        settings.size.is_some(),
+        size.map(u32::cast_signed),
+    );
+    update.execute(&mut *tx).await?;
+    let cluster = by_id(&mut *tx, id).await?;
+    let size = cluster.size.map_or("unset".into(), |size| size.to_string());
+    let summary = format!("set the cluster {} to the zone {}, size {size}", cluster.name, cluster.time_zone);
+    audit::record(&mut *tx, by, &summary).await?;
+    tx.commit().await?;
+    Ok(cluster)
 }
 
 /// Deletes a cluster with its jobs, logs, nodes, events and alerts.
-pub async fn delete(db: &PgPool, cluster: &Cluster) -> Result<()> {
-    let mut tx = db.begin().await?;
-    for query in [
-        // Waits for the uploads in flight; the trigger `hold_clusters` refuses later ones.
-        "select pg_advisory_xact_lock(hashtext('cluster'), $1)",
-        "delete from runs where cluster_id = $1",
-        "delete from clusters where id = $1",
-        "delete from names where cluster_id = $1",
-    ] {
-        sqlx::query(query).bind(cluster.id).execute(&mut *tx).await?;
-    }
+pub async fn delete(db: &PgPool, cluster: &Cluster, by: &str) -> Result<()> {
+    let mut tx = begin_without_time_limit(db).await?;
+    // Waits for the uploads in flight; the trigger `hold_clusters` refuses later ones.
+    sqlx::query!("select pg_advisory_xact_lock(hashtext('cluster'), $1)", cluster.id)
+        .execute(&mut *tx)
+        .await?;
+    sqlx::query!("delete from runs where cluster_id = $1", cluster.id).execute(&mut *tx).await?;
+    sqlx::query!("delete from clusters where id = $1", cluster.id).execute(&mut *tx).await?;
+    sqlx::query!("delete from names where cluster_id = $1", cluster.id).execute(&mut *tx).await?;
+    audit::record(&mut *tx, by, &format!("deleted the cluster {}", cluster.name)).await?;
     Ok(tx.commit().await?)
 }

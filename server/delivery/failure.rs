@@ -4,12 +4,12 @@ use std::time::Duration;
 
 const LONGEST_ERROR: usize = 500;
 
-pub struct Failure {
+pub struct SendFailure {
     pub error: String,
-    pub kind: FailureKind,
+    pub kind: SendFailureKind,
 }
 
-pub enum FailureKind {
+pub enum SendFailureKind {
     /// Nothing arrived, and a later attempt may fare better.
     Outage,
     /// The destination wants nothing for this long.
@@ -20,14 +20,14 @@ pub enum FailureKind {
     Partial { waiting: Vec<String> },
 }
 
-impl Failure {
-    pub fn new(kind: FailureKind, error: &str) -> Self {
+impl SendFailure {
+    pub fn new(kind: SendFailureKind, error: &str) -> Self {
         Self { kind, error: error.chars().filter(|c| !c.is_control()).take(LONGEST_ERROR).collect() }
     }
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Failure {
+impl<E: Into<anyhow::Error>> From<E> for SendFailure {
     fn from(error: E) -> Self {
-        Self::new(FailureKind::Outage, &format!("{:#}", error.into()))
+        Self::new(SendFailureKind::Outage, &format!("{:#}", error.into()))
     }
 }

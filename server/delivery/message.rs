@@ -10,8 +10,7 @@ use crate::report::render::mail::Letter;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "lowercase")]
-#[schema(as = DeliveryMessage)]
-pub enum Message {
+pub enum DeliveryMessage {
     Alert(Alert),
     /// It is written when it is sent.
     Report {
@@ -48,7 +47,7 @@ pub struct Alert {
     pub url: String,
 }
 
-impl Message {
+impl DeliveryMessage {
     pub fn title(&self) -> String {
         match self {
             Self::Alert(alert) => alert.title.clone(),

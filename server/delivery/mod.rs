@@ -15,7 +15,7 @@ mod webhook;
 use std::sync::Arc;
 
 pub use args::DeliveryArgs;
-pub use message::Message;
+pub use message::DeliveryMessage;
 
 use crate::base::error::Result;
 use crate::clusters;
@@ -31,24 +31,27 @@ pub struct Deliverer {
 /// Queues what is due, and sends what waits.
 pub async fn round(deliverer: Deliverer) -> Result<()> {
     // A task of its own, so that a panic keeps nothing from being sent.
-    complain("queue deliveries", tokio::spawn(queue(deliverer.clone())).await);
+    warn_if_failed("queue deliveries", tokio::spawn(queue(deliverer.clone())).await);
     sender::send_due(deliverer).await
 }
 
 async fn queue(deliverer: Deliverer) -> Result<()> {
-    let destinations = destinations::rows::all(&deliverer.sources.db).await?;
+    let destinations = destinations::select(&deliverer.sources.db, None).await?;
     if destinations.is_empty() {
         return Ok(());
     }
     for cluster in clusters::all(&deliverer.sources.db).await? {
         let covering: Vec<_> = destinations.iter().filter(|it| it.covers(cluster.name.as_str())).collect();
-        complain("queue a report", Ok(schedule::queue(&deliverer.sources.db, &cluster, &covering).await));
-        complain("queue alerts", Ok(alerts::queue(&deliverer, &cluster, &covering).await));
+        warn_if_failed(
+            "queue a report",
+            Ok(schedule::queue(&deliverer.sources.db, &cluster, &covering).await),
+        );
+        warn_if_failed("queue alerts", Ok(alerts::queue(&deliverer, &cluster, &covering).await));
     }
     Ok(())
 }
 
-fn complain(task: &str, outcome: Result<Result<()>, tokio::task::JoinError>) {
+fn warn_if_failed(task: &str, outcome: Result<Result<()>, tokio::task::JoinError>) {
     if let Err(error) = outcome.unwrap_or_else(|panic| Err(panic.into())) {
         tracing::warn!(?error, "could not {task}");
     }

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{DateTime, Datelike, Days, NaiveTime, TimeDelta, Utc, Weekday};
+use chrono::{DateTime, Datelike, Days, NaiveTime, Utc, Weekday};
 use chrono_tz::Tz;
 use sqlx::PgPool;
 
-use super::destinations::rows::Destination;
-use super::{Message, outbox};
+use super::destinations::Destination;
+use super::{DeliveryMessage, outbox};
 use crate::base::error::{Error, Result};
+use crate::base::time::instant;
 use crate::clusters::Cluster;
 use crate::report::Period;
 
@@ -27,7 +28,7 @@ pub async fn queue(db: &PgPool, cluster: &Cluster, destinations: &[&Destination]
         if due > destination.created_at.max(cluster.created_at) {
             let week = Period::week_of(due, cluster.time_zone).previous().name;
             let key = format!("report {} {week}", cluster.name);
-            let message = Message::Report { cluster: cluster.name.to_string(), week };
+            let message = DeliveryMessage::Report { cluster: cluster.name.to_string(), week };
             outbox::add(db, destination.id, &key, &message).await?;
         }
     }
@@ -38,14 +39,8 @@ impl Schedule {
     fn latest(&self, now: DateTime<Utc>, zone: Tz) -> DateTime<Utc> {
         let today = now.with_timezone(&zone).date_naive();
         let day = today - Days::new(today.weekday().days_since(self.day).into());
-        let times = [day, day - Days::new(7)].map(|day| day.and_time(self.time));
-        // A time that the clocks skip comes an hour later.
-        let moments = times.into_iter().filter_map(|time| {
-            [time, time + TimeDelta::hours(1)]
-                .into_iter()
-                .find_map(|time| time.and_local_timezone(zone).earliest())
-        });
-        moments.map(|moment| moment.to_utc()).find(|&moment| moment <= now).unwrap_or_default()
+        let moments = [day, day - Days::new(7)].map(|day| instant(day.and_time(self.time), zone));
+        moments.into_iter().find(|&moment| moment <= now).unwrap_or_default()
     }
 }
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 use chrono::{TimeDelta, Utc};
 use sqlx::PgConnection;
 
-use super::destinations::rows;
-use super::destinations::rows::{Destination, Kind};
-use super::failure::{Failure, FailureKind};
-use super::message::Message;
+use super::destinations::{Destination, DestinationKind};
+use super::failure::{SendFailure, SendFailureKind};
+use super::message::DeliveryMessage;
 use super::outbox::Delivery;
-use super::{outbox, webhook};
+use super::{destinations, outbox, webhook};
 use crate::base::error::Result;
 use crate::clusters;
 use crate::delivery::Deliverer;
@@ -18,7 +17,7 @@ use crate::report::render::mail::Letter;
 use crate::report::{Format, Request};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
-const PATIENCE: TimeDelta = TimeDelta::days(7);
+const GIVE_UP_AFTER: TimeDelta = TimeDelta::days(7);
 
 /// Sends what is due. A message's transaction lasts until it is handed over, so a second server
 /// passes it by, and takes it up at once if this one dies.
@@ -49,29 +48,29 @@ async fn plan_retry(
     deliverer: &Deliverer,
     tx: &mut PgConnection,
     delivery: &Delivery,
-    failure: &Failure,
+    failure: &SendFailure,
 ) -> Result<()> {
     let delay = delay(deliverer.args.delivery_interval, delivery.attempts);
-    let is_hopeless = Utc::now() - delivery.created_at > PATIENCE;
+    let is_given_up = Utc::now() - delivery.created_at > GIVE_UP_AFTER;
     match &failure.kind {
-        FailureKind::Partial { waiting } if waiting.is_empty() || is_hopeless => {
+        SendFailureKind::Partial { waiting } if waiting.is_empty() || is_given_up => {
             outbox::mark_sent(tx, delivery.id, Some(&failure.error)).await
         }
-        FailureKind::Partial { waiting } => {
+        SendFailureKind::Partial { waiting } => {
             outbox::mark_partly_sent(tx, delivery.id, &failure.error, waiting, delay).await
         }
-        _ => outbox::mark_failed(tx, delivery, &failure.error, (!is_hopeless).then_some(delay)).await,
+        _ => outbox::mark_failed(tx, delivery, &failure.error, (!is_given_up).then_some(delay)).await,
     }
 }
 
 /// Notes on a destination how an attempt went, and does what its answer asked for.
-pub async fn note(tx: &mut PgConnection, id: i64, failure: Option<&Failure>) -> Result<()> {
+pub async fn note(tx: &mut PgConnection, id: i64, failure: Option<&SendFailure>) -> Result<()> {
     let kind = failure.map(|failure| &failure.kind);
-    let arrived = matches!(kind, None | Some(FailureKind::Partial { .. }));
-    rows::note(tx, id, arrived, failure.map(|failure| failure.error.as_str())).await?;
+    let arrived = matches!(kind, None | Some(SendFailureKind::Partial { .. }));
+    destinations::note_attempt(tx, id, arrived, failure.map(|failure| failure.error.as_str())).await?;
     match failure {
-        Some(Failure { kind: FailureKind::Pause(pause), .. }) => outbox::pause(tx, id, *pause).await,
-        Some(Failure { kind: FailureKind::Gone, error }) => outbox::abandon(tx, id, error).await,
+        Some(SendFailure { kind: SendFailureKind::Pause(pause), .. }) => outbox::pause(tx, id, *pause).await,
+        Some(SendFailure { kind: SendFailureKind::Gone, error }) => outbox::mark_gone(tx, id, error).await,
         _ => Ok(()),
     }
 }
@@ -81,25 +80,27 @@ pub async fn note(tx: &mut PgConnection, id: i64, failure: Option<&Failure>) -> 
 pub async fn attempt(
     deliverer: &Deliverer,
     destination: &Destination,
-    message: &Message,
+    message: &DeliveryMessage,
     only: Option<Vec<String>>,
     id: String,
     prefix: &str,
-) -> Result<(), Failure> {
+) -> Result<(), SendFailure> {
     let (settings, args, prefix) = (destination.settings.clone(), deliverer.args.clone(), prefix.to_owned());
     let mail = move |to: &str, letter: Letter| {
         args.mail(to, only.as_deref(), Letter { subject: prefix + &letter.subject, ..letter }, &id)
     };
     let sending = match message {
-        Message::Alert(alert) => {
+        DeliveryMessage::Alert(alert) => {
             let alert = alert.clone();
             tokio::task::spawn_blocking(move || match settings.kind {
-                Kind::Mail => mail(&settings.address, alert.letter()),
-                Kind::Webhook => webhook::post(&settings.address, &alert),
-                Kind::Chat => webhook::post(&settings.address, &webhook::for_chat(&settings.address, &alert)),
+                DestinationKind::Mail => mail(&settings.address, alert.letter()),
+                DestinationKind::Webhook => webhook::post(&settings.address, &alert),
+                DestinationKind::Chat => {
+                    webhook::post(&settings.address, &webhook::for_chat(&settings.address, &alert))
+                }
             })
         }
-        Message::Report { cluster, week } => {
+        DeliveryMessage::Report { cluster, week } => {
             let cluster = clusters::get(&deliverer.sources.db, cluster).await?;
             let report = Request::new(&deliverer.sources, &cluster, week, settings.anonymous)?
                 .report(Format::Xlsx)

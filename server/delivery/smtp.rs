@@ -15,7 +15,7 @@ use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter,
 use lettre::transport::smtp::{Error as SmtpError, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT};
 
 use super::args::{DeliveryArgs, Encryption};
-use super::failure::{Failure, FailureKind};
+use super::failure::{SendFailure, SendFailureKind};
 use crate::report::render::mail::Letter;
 
 /// There is no flag for it, since every user of a machine can read a command line.
@@ -44,7 +44,7 @@ impl DeliveryArgs {
         only: Option<&[String]>,
         letter: Letter,
         id: &str,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), SendFailure> {
         let host = self.smtp_host.as_deref().context(NO_SERVER)?;
         let login = self.login()?;
         let from = self.mail_from.clone().context(NO_SERVER)?;
@@ -83,12 +83,15 @@ impl DeliveryArgs {
         let list = refusals.iter().map(|(recipient, error)| format!("{recipient}: {error}")).join("; ");
         // Where all are refused, the fault is likely the server's set-up, which someone will mend.
         if only.is_none() && refusals.len() == recipients.len() {
-            return Err(Failure::new(FailureKind::Outage, &format!("the mail server refused {list}")));
+            return Err(SendFailure::new(
+                SendFailureKind::Outage,
+                &format!("the mail server refused {list}"),
+            ));
         }
         let waiting = refusals.iter().filter(|(_, error)| error.is_transient());
         let waiting = waiting.map(|(recipient, _)| recipient.to_string()).collect();
         let error = format!("the others have the mail, but the mail server refused {list}");
-        Err(Failure::new(FailureKind::Partial { waiting }, &error))
+        Err(SendFailure::new(SendFailureKind::Partial { waiting }, &error))
     }
 
     pub(super) fn login(&self) -> Result<Option<Credentials>> {

@@ -12,7 +12,7 @@ use ureq::http::StatusCode;
 use ureq::http::header::RETRY_AFTER;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::failure::{Failure, FailureKind};
+use super::failure::{SendFailure, SendFailureKind};
 use super::message::Alert;
 use crate::base::text::defused;
 
@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(86_400);
 
 /// Blocks. No error holds the URL, which is a secret.
-pub fn post(url: &str, body: &impl Serialize) -> Result<(), Failure> {
+pub fn post(url: &str, body: &impl Serialize) -> Result<(), SendFailure> {
     let agent = ureq::Agent::config_builder()
         .user_agent(concat!("rapsheet/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
@@ -38,13 +38,13 @@ pub fn post(url: &str, body: &impl Serialize) -> Result<(), Failure> {
     let refusal = format!("the webhook answered {}", answer.status());
     match answer.status() {
         status if status.is_success() => Ok(()),
-        StatusCode::GONE => Err(Failure::new(
-            FailureKind::Gone,
+        StatusCode::GONE => Err(SendFailure::new(
+            SendFailureKind::Gone,
             &format!("{refusal}, so it gets nothing until a test succeeds"),
         )),
         _ => {
             let pause = answer.headers().get(RETRY_AFTER).and_then(|value| pause(value.to_str().ok()?));
-            Err(Failure::new(pause.map_or(FailureKind::Outage, FailureKind::Pause), &refusal))
+            Err(SendFailure::new(pause.map_or(SendFailureKind::Outage, SendFailureKind::Pause), &refusal))
         }
     }
 }

@@ -73,7 +73,7 @@ async fn create(app: &App) -> anyhow::Result<Cluster> {
         size: Some(Some(machine::NODES as u32)),
         demo: Some(true),
     };
-    let cluster = clusters::update(&app.db, &CLUSTER.parse()?, &settings).await?;
+    let cluster = clusters::update(&app.db, &CLUSTER.parse()?, &settings, "demo").await?;
     // One pair of names from the last row places every node of an XC.
     let last = machine::NODES - 1;
     let pair = NodeStatement {

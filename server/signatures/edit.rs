@@ -5,8 +5,8 @@ use sqlx::PgPool;
 use utoipa::ToSchema;
 
 use super::fixes::{KnownFix, Traits};
-use super::history::{Action, Entry};
-use super::{Change, fixes, history, merges};
+use super::history::{Entry, SignatureAction};
+use super::{fixes, history};
 use crate::base::error::{Error, Result};
 use crate::base::params::given;
 
@@ -14,6 +14,18 @@ const MAX_TITLE: usize = 200;
 const MAX_TEXT: usize = 4000;
 const MAX_LIMIT: usize = 1000;
 const MAX_FIXES: usize = 50;
+
+/// What to change; what is left out stays.
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignatureChange {
+    /// An empty title brings back the original one.
+    pub title: Option<String>,
+    /// A muted signature is listed last, and is never news.
+    pub muted: Option<bool>,
+    /// A resolved signature is back again once a later job meets it.
+    pub resolved: Option<bool>,
+}
 
 /// A known fix to write. With `name`, `user` or `variant`, it is only for the jobs that match.
 #[derive(Debug, Deserialize, ToSchema)]
@@ -27,39 +39,56 @@ pub struct NewFix {
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
-#[schema(as = NewSignatureNote)]
-pub struct NewNote {
+pub struct NewSignatureNote {
     pub text: String,
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
-#[schema(as = SignatureMerge)]
-pub struct Merge {
+pub struct SignatureMerge {
     /// The id of the signature that is to stand for both.
     pub into: String,
 }
 
-pub async fn change(db: &PgPool, id: &str, mut change: Change, by: &str) -> Result<()> {
+pub async fn change(db: &PgPool, id: &str, mut change: SignatureChange, by: &str) -> Result<()> {
     if let Some(title) = &mut change.title {
         *title = title.split_whitespace().collect::<Vec<_>>().join(" ");
         check_length("title", title, MAX_TITLE)?;
     }
     let id = super::get(db, id).await?.signature.id;
-    super::change(db, &id, &change, by).await
+    let mut tx = db.begin().await?;
+    let update = sqlx::query_scalar!(
+        r#"update signatures
+           set staff_title = nullif(nullif(coalesce($2, staff_title), ''), title), muted = coalesce($3, muted),
+               resolved_at = case when $4::boolean is null then resolved_at when $4 then now() end
+           where id = $1 returning coalesce(staff_title, title) as "title!""#,
+        id,
+        change.title,
+        change.muted,
+        change.resolved,
+    );
+    let title = update.fetch_one(&mut *tx).await?;
+    let actions = [
+        change.title.as_ref().map(|_| (SignatureAction::Retitled, Some(title.as_str()))),
+        change
+            .muted
+            .map(|muted| (if muted { SignatureAction::Muted } else { SignatureAction::Unmuted }, None)),
+        change.resolved.map(|resolved| {
+            (if resolved { SignatureAction::Resolved } else { SignatureAction::Reopened }, None)
+        }),
+    ];
+    for (action, text) in actions.into_iter().flatten() {
+        history::record(&mut tx, &id, action, text, by).await?;
+    }
+    Ok(tx.commit().await?)
 }
 
-pub async fn merge(db: &PgPool, id: &str, merge: &Merge, by: &str) -> Result<()> {
-    merges::merge(db, id, merge.into.trim(), by).await
-}
-
-pub async fn unmerge(db: &PgPool, id: &str, by: &str) -> Result<()> {
-    merges::unmerge(db, id, by).await
-}
-
-pub async fn note(db: &PgPool, id: &str, note: &NewNote, by: &str) -> Result<Entry> {
+pub async fn note(db: &PgPool, id: &str, note: &NewSignatureNote, by: &str) -> Result<Entry> {
     let text = prose(&note.text)?;
     let id = super::get(db, id).await?.signature.id;
-    history::record(db, &id, Action::Noted, Some(&text), by).await
+    let mut tx = db.begin().await?;
+    let entry = history::record(&mut tx, &id, SignatureAction::Noted, Some(&text), by).await?;
+    tx.commit().await?;
+    Ok(entry)
 }
 
 pub async fn add_fix(db: &PgPool, id: &str, fix: &NewFix, by: &str) -> Result<KnownFix> {
@@ -74,13 +103,13 @@ pub async fn add_fix(db: &PgPool, id: &str, fix: &NewFix, by: &str) -> Result<Kn
             "a signature holds at most {MAX_FIXES} fixes: remove one first"
         )));
     }
-    fixes::add(db, &id, &text, &limits, by).await
+    fixes::add(db, &id, text, limits, by).await
 }
 
 pub async fn replace_fix(db: &PgPool, id: &str, fix_id: i64, fix: &NewFix, by: &str) -> Result<KnownFix> {
     let (text, limits) = (prose(&fix.text)?, fix.limits()?);
     let stored_ids = super::get(db, id).await?.stored_ids;
-    fixes::replace(db, &stored_ids, fix_id, &text, &limits, by).await
+    fixes::replace(db, &stored_ids, fix_id, text, limits, by).await
 }
 
 pub async fn remove_fix(db: &PgPool, id: &str, fix_id: i64, by: &str) -> Result<()> {

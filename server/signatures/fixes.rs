@@ -2,11 +2,11 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgPool;
 use utoipa::ToSchema;
 
 use super::history;
-use super::history::Action;
+use super::history::SignatureAction;
 use crate::base::error::{Error, Result};
 
 /// What tells one failure of a signature from another.
@@ -23,12 +23,11 @@ pub struct Traits {
 }
 
 /// A fix, for the failures of a signature that match its `name`, `user` and `variant` where it has them.
-#[derive(Debug, Clone, Serialize, ToSchema, sqlx::FromRow)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct KnownFix {
     pub id: i64,
     pub text: String,
     #[serde(flatten)]
-    #[sqlx(flatten)]
     pub limits: Traits,
     pub recorded_by: String,
     pub recorded_at: DateTime<Utc>,
@@ -45,67 +44,96 @@ impl KnownFix {
 
 /// The fixes of the signature that an id stands for, the most limited first.
 pub async fn of(db: &PgPool, signature_id: &str) -> Result<Vec<KnownFix>> {
-    let query = "select fix.* from known_fixes fix
-                 join current_signatures s on s.stored_id = fix.signature_id
-                 where s.id = (select id from current_signatures where stored_id = $1)
-                 order by num_nulls(job_name, user_name, variant), fix.id desc";
-    Ok(sqlx::query_as(query).bind(signature_id).fetch_all(db).await?)
+    let query = sqlx::query!(
+        "select fix.id, text, job_name, user_name, variant, recorded_by, recorded_at from known_fixes fix
+         join current_signatures s on s.stored_id = fix.signature_id
+         where s.id = (select id from current_signatures where stored_id = $1)
+         order by num_nulls(job_name, user_name, variant), fix.id desc",
+        signature_id,
+    );
+    let fixes = query.map(|row| KnownFix {
+        id: row.id,
+        text: row.text,
+        limits: Traits { name: row.job_name, user: row.user_name, variant: row.variant },
+        recorded_by: row.recorded_by,
+        recorded_at: row.recorded_at,
+    });
+    Ok(fixes.fetch_all(db).await?)
 }
 
 /// The ids of the signatures that have a fix.
 pub async fn fixed_signatures(db: &PgPool) -> Result<Vec<String>> {
-    let query = "select distinct s.id from known_fixes join current_signatures s on stored_id = signature_id";
-    Ok(sqlx::query_scalar(query).fetch_all(db).await?)
+    let query = sqlx::query_scalar!(
+        r#"select distinct s.id as "id!" from known_fixes join current_signatures s on stored_id = signature_id"#
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
-pub async fn add(db: &PgPool, signature_id: &str, text: &str, limits: &Traits, by: &str) -> Result<KnownFix> {
-    let query = "insert into known_fixes (text, job_name, user_name, variant, recorded_by, signature_id)
-                 values ($1, $2, $3, $4, $5, $6) returning *";
+pub(super) async fn add(
+    db: &PgPool,
+    signature_id: &str,
+    text: String,
+    limits: Traits,
+    by: &str,
+) -> Result<KnownFix> {
     let mut tx = db.begin().await?;
-    let fix = writing(query, text, limits, by).bind(signature_id).fetch_one(&mut *tx).await?;
-    history::record(&mut *tx, signature_id, Action::FixWritten, Some(text), by).await?;
+    let insert = sqlx::query!(
+        "insert into known_fixes (text, job_name, user_name, variant, recorded_by, signature_id)
+         values ($1, $2, $3, $4, $5, $6) returning id, recorded_at",
+        text,
+        limits.name,
+        limits.user,
+        limits.variant,
+        by,
+        signature_id,
+    );
+    let added = insert.fetch_one(&mut *tx).await?;
+    history::record(&mut tx, signature_id, SignatureAction::FixWritten, Some(&text), by).await?;
     tx.commit().await?;
-    Ok(fix)
+    Ok(KnownFix { id: added.id, text, limits, recorded_by: by.into(), recorded_at: added.recorded_at })
 }
 
-pub async fn replace(
+pub(super) async fn replace(
     db: &PgPool,
     stored_ids: &[String],
     id: i64,
-    text: &str,
-    limits: &Traits,
+    text: String,
+    limits: Traits,
     by: &str,
 ) -> Result<KnownFix> {
-    let query = "update known_fixes
-                 set text = $1, job_name = $2, user_name = $3, variant = $4, recorded_by = $5, recorded_at = now()
-                 where id = $6 returning *";
     let mut tx = db.begin().await?;
-    let (signature_id, _) = lock(&mut tx, stored_ids, id).await?;
-    let fix = writing(query, text, limits, by).bind(id).fetch_one(&mut *tx).await?;
-    history::record(&mut *tx, &signature_id, Action::FixWritten, Some(text), by).await?;
+    let update = sqlx::query!(
+        "update known_fixes
+         set text = $1, job_name = $2, user_name = $3, variant = $4, recorded_by = $5, recorded_at = now()
+         where id = $6 and signature_id = any($7) returning signature_id, recorded_at",
+        text,
+        limits.name,
+        limits.user,
+        limits.variant,
+        by,
+        id,
+        stored_ids,
+    );
+    let replaced = update.fetch_optional(&mut *tx).await?.ok_or_else(|| no_such_fix(id))?;
+    history::record(&mut tx, &replaced.signature_id, SignatureAction::FixWritten, Some(&text), by).await?;
     tx.commit().await?;
-    Ok(fix)
+    Ok(KnownFix { id, text, limits, recorded_by: by.into(), recorded_at: replaced.recorded_at })
 }
 
 /// Its text stays in the signature's history.
-pub async fn remove(db: &PgPool, stored_ids: &[String], id: i64, by: &str) -> Result<()> {
+pub(super) async fn remove(db: &PgPool, stored_ids: &[String], id: i64, by: &str) -> Result<()> {
     let mut tx = db.begin().await?;
-    let (signature_id, text) = lock(&mut tx, stored_ids, id).await?;
-    sqlx::query("delete from known_fixes where id = $1").bind(id).execute(&mut *tx).await?;
-    history::record(&mut *tx, &signature_id, Action::FixRemoved, Some(&text), by).await?;
+    let delete = sqlx::query!(
+        "delete from known_fixes where id = $1 and signature_id = any($2) returning signature_id, text",
+        id,
+        stored_ids,
+    );
+    let removed = delete.fetch_optional(&mut *tx).await?.ok_or_else(|| no_such_fix(id))?;
+    history::record(&mut tx, &removed.signature_id, SignatureAction::FixRemoved, Some(&removed.text), by)
+        .await?;
     Ok(tx.commit().await?)
 }
 
-/// The signature that a fix was written for, and its text.
-async fn lock(tx: &mut PgConnection, stored_ids: &[String], id: i64) -> Result<(String, String)> {
-    let query =
-        "select signature_id, text from known_fixes where id = $1 and signature_id = any($2) for update";
-    let found = sqlx::query_as(query).bind(id).bind(stored_ids).fetch_optional(tx).await?;
-    found.ok_or_else(|| Error::NotFound(format!("this signature has no fix with the id {id}")))
-}
-
-type FixQuery<'a> = sqlx::query::QueryAs<'a, sqlx::Postgres, KnownFix, sqlx::postgres::PgArguments>;
-
-fn writing<'a>(query: &'static str, text: &'a str, limits: &'a Traits, by: &'a str) -> FixQuery<'a> {
-    sqlx::query_as(query).bind(text).bind(&limits.name).bind(&limits.user).bind(&limits.variant).bind(by)
+fn no_such_fix(id: i64) -> Error {
+    Error::NotFound(format!("this signature has no fix with the id {id}"))
 }

@@ -8,12 +8,9 @@ pub mod secrets;
 pub mod succession;
 
 use chrono::{DateTime, Utc};
-use history::Action;
 use rapsheet_ingest::diagnosis::Domain;
-use serde::Deserialize;
 use sqlx::types::Text;
 use sqlx::{PgExecutor, PgPool};
-use utoipa::ToSchema;
 
 use crate::base::error::{Error, Result};
 
@@ -27,9 +24,8 @@ pub struct Signature {
 }
 
 /// A signature with all that its own page needs.
-#[derive(Debug, Clone, sqlx::FromRow)]
-pub struct Resolved {
-    #[sqlx(flatten)]
+#[derive(Debug, Clone)]
+pub struct FullSignature {
     pub signature: Signature,
     pub original_title: String,
     pub advice: Option<String>,
@@ -38,67 +34,57 @@ pub struct Resolved {
 }
 
 /// An id that a failure may hold, with the signature that it stands for.
-#[derive(Debug, Clone, sqlx::FromRow)]
-pub struct Stored {
+#[derive(Debug, Clone)]
+pub struct StoredSignature {
     pub stored_id: String,
-    #[sqlx(flatten)]
     pub signature: Signature,
 }
 
-/// What to change; what is left out stays.
-#[derive(Debug, Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = SignatureChange)]
-pub struct Change {
-    /// An empty title brings back the original one.
-    pub title: Option<String>,
-    /// A muted signature is listed last, and is never news.
-    pub muted: Option<bool>,
-    /// A resolved signature is back again once a later job meets it.
-    pub resolved: Option<bool>,
-}
-
-pub async fn all(db: &PgPool) -> Result<Vec<Stored>> {
-    let query = "select stored_id, id, title, domain, muted, resolved_at from current_signatures";
-    Ok(sqlx::query_as(query).fetch_all(db).await?)
+pub async fn all(db: &PgPool) -> Result<Vec<StoredSignature>> {
+    let query = sqlx::query!(
+        r#"select stored_id as "stored_id!", id as "id!", title as "title!", domain as "domain!: Domain",
+                  muted as "muted!", resolved_at
+           from current_signatures"#
+    );
+    let signatures = query.map(|row| StoredSignature {
+        stored_id: row.stored_id,
+        signature: Signature {
+            id: row.id,
+            title: row.title,
+            domain: Text(row.domain),
+            muted: row.muted,
+            resolved_at: row.resolved_at,
+        },
+    });
+    Ok(signatures.fetch_all(db).await?)
 }
 
 /// The signature that an id stands for today.
-pub async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<Option<Resolved>> {
-    let query = "select s.*, (select title from signatures where id = s.id) as original_title,
-                        array(select id from signatures where id = s.id or merged_into = s.id) as stored_ids
-                 from current_signatures s where stored_id = $1";
-    Ok(sqlx::query_as(query).bind(id).fetch_optional(db).await?)
+pub async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<Option<FullSignature>> {
+    let query = sqlx::query!(
+        r#"select id, coalesce(staff_title, title) as "title!", title as original_title, domain as "domain: Domain",
+                  advice, muted, resolved_at,
+                  array(select id from signatures where id = s.id or merged_into = s.id) as "stored_ids!"
+           from signatures s where id = (select id from current_signatures where stored_id = $1)"#,
+        id,
+    );
+    Ok(query.fetch_optional(db).await?.map(|row| FullSignature {
+        signature: Signature {
+            id: row.id,
+            title: row.title,
+            domain: Text(row.domain),
+            muted: row.muted,
+            resolved_at: row.resolved_at,
+        },
+        original_title: row.original_title,
+        advice: row.advice,
+        stored_ids: row.stored_ids,
+    }))
 }
 
 /// The signature that an id stands for today, or a 404.
-pub async fn get(db: impl PgExecutor<'_>, id: &str) -> Result<Resolved> {
+pub async fn get(db: impl PgExecutor<'_>, id: &str) -> Result<FullSignature> {
     find(db, id).await?.ok_or_else(|| Error::NotFound(format!("there is no signature with the id {id:?}")))
-}
-
-pub async fn change(db: &PgPool, id: &str, change: &Change, by: &str) -> Result<()> {
-    let mut tx = db.begin().await?;
-    let query = "update signatures
-                 set staff_title = nullif(nullif(coalesce($2, staff_title), ''), title),
-                     muted = coalesce($3, muted),
-                     resolved_at = case when $4 is null then resolved_at when $4 then now() end
-                 where id = $1 returning coalesce(staff_title, title)";
-    let title: String = sqlx::query_scalar(query)
-        .bind(id)
-        .bind(&change.title)
-        .bind(change.muted)
-        .bind(change.resolved)
-        .fetch_one(&mut *tx)
-        .await?;
-    let actions = [
-        change.title.as_ref().map(|_| (Action::Retitled, Some(title.as_str()))),
-        change.muted.map(|muted| (if muted { Action::Muted } else { Action::Unmuted }, None)),
-        change.resolved.map(|resolved| (if resolved { Action::Resolved } else { Action::Reopened }, None)),
-    ];
-    for (action, text) in actions.into_iter().flatten() {
-        history::record(&mut *tx, id, action, text, by).await?;
-    }
-    Ok(tx.commit().await?)
 }
 
 /// The signatures whose failures print any of these words, each with one such error. A word that

@@ -14,8 +14,8 @@ use super::app::App;
 use super::forms::once;
 use super::pages::routes;
 use super::{api, auth, errors, metrics, pages};
-use crate::base::database;
 use crate::base::error::{Error, Result};
+use crate::base::{database, params};
 
 pub fn site(app: App) -> Router {
     let api = api::router()
@@ -56,12 +56,10 @@ pub fn site(app: App) -> Router {
 
 /// A script's unset variable, as in `?days=`, leaves a parameter out.
 async fn drop_empty_parameters(mut request: Request) -> Request {
-    if let Some(query) = request.uri().query() {
-        let given =
-            query.split('&').filter(|pair| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty()));
-        if let Ok(uri) = format!("{}?{}", request.uri().path(), given.collect::<Vec<_>>().join("&")).parse() {
-            *request.uri_mut() = uri;
-        }
+    if let Some(query) = request.uri().query()
+        && let Ok(uri) = format!("{}?{}", request.uri().path(), params::without_blanks(query)).parse()
+    {
+        *request.uri_mut() = uri;
     }
     request
 }

@@ -21,7 +21,6 @@ use super::database::schema;
 /// Writes one consistent moment of the database, while uploads go on.
 pub async fn write(db: &PgPool, out: impl Write) -> Result<()> {
     let mut tx = db.begin_with("begin isolation level repeatable read, read only").await?;
-    lift_time_limits(&mut tx).await?;
     let manifest = Manifest {
         made_at: Utc::now(),
         made_by: env!("CARGO_PKG_VERSION").into(),
@@ -40,10 +39,4 @@ pub async fn write(db: &PgPool, out: impl Write) -> Result<()> {
     }
     archive.finish()?;
     Ok(tx.commit().await?)
-}
-
-/// A site's limit for ordinary queries is too short for years of logs.
-async fn lift_time_limits(connection: &mut sqlx::PgConnection) -> Result<()> {
-    sqlx::query("set local statement_timeout = 0").execute(connection).await?;
-    Ok(())
 }

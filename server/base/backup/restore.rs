@@ -18,7 +18,6 @@ pub async fn restore(db: &PgPool, manifest: &Manifest, mut archive: Reader) -> R
     let version = schema::check_known(&manifest.migrations)
         .with_context(|| format!("this backup was made by rapsheet {}", manifest.made_by))?;
     let mut tx = db.begin().await?;
-    super::lift_time_limits(&mut tx).await?;
     refuse_if_in_use(&mut tx, version).await?;
     schema::migrate_to(&mut tx, version).await?;
 
@@ -48,8 +47,8 @@ pub async fn restore(db: &PgPool, manifest: &Manifest, mut archive: Reader) -> R
         run(&mut tx, suspension.after).await?;
     }
     for sequence in &manifest.sequences {
-        let query = sqlx::query("select setval(to_regclass($1), $2)");
-        query.bind(&sequence.name).bind(sequence.last_value).execute(&mut *tx).await?;
+        let query = sqlx::query!("select setval(to_regclass($1), $2)", sequence.name, sequence.last_value);
+        query.fetch_one(&mut *tx).await?;
     }
     run(&mut tx, format!("analyze {}", names.join(", "))).await?;
     tx.commit().await?;

@@ -1,6 +1,6 @@
 with loaded as (select unnest($1::text[])::regclass as relation)
 
-select format('drop index %s', indexrelid::regclass) as before, pg_get_indexdef(indexrelid) as after
+select format('drop index %s', indexrelid::regclass) as "before!", pg_get_indexdef(indexrelid) as "after!"
 from loaded join pg_index on indrelid = relation
 where not indisunique and not indisexclusion
 

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sqlx::{FromRow, PgConnection};
+use sqlx::PgConnection;
 
-#[derive(PartialEq, Serialize, Deserialize, FromRow)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub name: String,
     pub columns: Vec<String>,
@@ -18,37 +18,43 @@ impl fmt::Display for Table {
     }
 }
 
-#[derive(Serialize, Deserialize, FromRow)]
+#[derive(Serialize, Deserialize)]
 pub struct Sequence {
     pub name: String,
     pub last_value: i64,
 }
 
 /// Statements that take something away for the time of a load, and put it back.
-#[derive(FromRow)]
 pub struct Suspension {
     pub before: String,
     pub after: String,
 }
 
 pub async fn tables(connection: &mut PgConnection) -> sqlx::Result<Vec<Table>> {
-    let query =
-        "select quote_ident(relname) as name, array_agg(quote_ident(attname) order by attnum) as columns
-                 from pg_class join pg_attribute on attrelid = pg_class.oid
-                 where relnamespace = to_regnamespace(quote_ident(current_schema())) and relkind = 'r'
-                   and relname <> '_sqlx_migrations' and attnum > 0 and not attisdropped and attgenerated = ''
-                 group by relname order by relname";
-    sqlx::query_as(query).fetch_all(connection).await
+    let query = sqlx::query_as!(
+        Table,
+        r#"select quote_ident(relname) as "name!", array_agg(quote_ident(attname) order by attnum) as "columns!"
+           from pg_class join pg_attribute on attrelid = pg_class.oid
+           where relnamespace = to_regnamespace(quote_ident(current_schema())) and relkind = 'r'
+             and relname <> '_sqlx_migrations' and attnum > 0 and not attisdropped and attgenerated = ''
+           group by relname order by relname"#,
+    );
+    query.fetch_all(connection).await
 }
 
 pub async fn sequences(connection: &mut PgConnection) -> sqlx::Result<Vec<Sequence>> {
-    let query = "select quote_ident(sequencename) as name, last_value from pg_sequences
-                 where schemaname = current_schema() and last_value is not null order by sequencename";
-    sqlx::query_as(query).fetch_all(connection).await
+    let query = sqlx::query_as!(
+        Sequence,
+        r#"select quote_ident(sequencename) as "name!", last_value as "last_value!" from pg_sequences
+           where schemaname = current_schema() and last_value is not null order by sequencename"#,
+    );
+    query.fetch_all(connection).await
 }
 
 /// Without foreign keys tables load in any order, without triggers rows arrive as they were saved,
 /// and an index is built faster than it is grown.
 pub async fn suspensions(connection: &mut PgConnection, tables: &[&str]) -> sqlx::Result<Vec<Suspension>> {
-    sqlx::query_as(include_str!("suspensions.sql")).bind(tables).fetch_all(connection).await
+    sqlx::query_file_as!(Suspension, "server/base/backup/suspensions.sql", tables as _)
+        .fetch_all(connection)
+        .await
 }

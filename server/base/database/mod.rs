@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgPool};
 
 const SHARED_SESSIONS: &str = "a pooler shares this database's sessions between clients and mixes up their \
     statements; in PgBouncer, give the database pool_mode=session";
@@ -35,7 +35,12 @@ pub async fn begin_snapshot(db: &PgPool) -> sqlx::Result<sqlx::PgTransaction<'st
     db.begin_with("begin isolation level repeatable read; set local statement_timeout = 0").await
 }
 
-pub async fn connect(options: PgConnectOptions, pool_size: u32) -> anyhow::Result<PgPool> {
+/// Postgres cancels a statement that takes longer than `time_limit`, whatever the site's own default is.
+pub async fn connect(
+    options: PgConnectOptions,
+    pool_size: u32,
+    time_limit: Option<Duration>,
+) -> anyhow::Result<PgPool> {
     // PgBouncer refuses a client that sends `extra_float_digits`, and Postgres's default loses no digit.
     let options = options.application_name("rapsheet").extra_float_digits(None).disable_statement_logging();
     let checked = tokio::time::timeout(FIRST_CONNECTION_TIMEOUT, check(&options)).await;
@@ -56,8 +61,11 @@ pub async fn connect(options: PgConnectOptions, pool_size: u32) -> anyhow::Resul
         .before_acquire(|connection, state| {
             Box::pin(async move { Ok(state.idle_for < TRUSTED_IDLE || connection.ping().await.is_ok()) })
         })
-        .after_connect(|connection, _| {
-            Box::pin(async move { sqlx::Executor::execute(connection, SESSION_SETTINGS).await.map(drop) })
+        .after_connect(move |connection, _| {
+            let milliseconds = time_limit.unwrap_or_default().as_millis();
+            let settings =
+                AssertSqlSafe(format!("SET statement_timeout = {milliseconds}; {SESSION_SETTINGS}"));
+            Box::pin(async move { sqlx::Executor::execute(connection, settings).await.map(drop) })
         })
         .connect_lazy_with(options))
 }
@@ -77,6 +85,6 @@ async fn check(options: &PgConnectOptions) -> anyhow::Result<()> {
 }
 
 pub async fn ping(db: &PgPool) -> sqlx::Result<()> {
-    sqlx::query("select 1").execute(db).await?;
+    sqlx::query_scalar!("select 1 as one").fetch_one(db).await?;
     Ok(())
 }

@@ -23,11 +23,11 @@ pub struct Migration {
 }
 
 pub(super) async fn check_server(connection: &mut PgConnection) -> anyhow::Result<()> {
-    let (major, encoding): (i32, String) = sqlx::query_as(
-        "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')",
-    )
-    .fetch_one(connection)
-    .await?;
+    let query = sqlx::query!(
+        r#"select current_setting('server_version_num')::int / 10000 as "major!",
+                  current_setting('server_encoding') as "encoding!""#
+    );
+    let (major, encoding) = query.map(|server| (server.major, server.encoding)).fetch_one(connection).await?;
     ensure!(
         major.unsigned_abs() >= OLDEST_POSTGRES,
         "this is Postgres {major}; rapsheet needs {OLDEST_POSTGRES} or later"
@@ -38,24 +38,24 @@ pub(super) async fn check_server(connection: &mut PgConnection) -> anyhow::Resul
 
 /// Applies all the missing migrations, or none. Of several servers, the first does it.
 pub async fn migrate(pool: &PgPool) -> anyhow::Result<()> {
-    let mut tx = pool.begin().await?;
-    sqlx::query("set local statement_timeout = 0").execute(&mut *tx).await?;
+    let mut tx = super::begin_without_time_limit(pool).await?;
     migrate_to(&mut tx, i64::MAX).await?;
     Ok(tx.commit().await?)
 }
 
 pub async fn migrate_to(tx: &mut PgConnection, version: i64) -> anyhow::Result<()> {
-    sqlx::query("select pg_advisory_xact_lock(hashtext('migrations'))").execute(&mut *tx).await?;
+    sqlx::query!("select pg_advisory_xact_lock(hashtext('migrations'))").execute(&mut *tx).await?;
     check_known(&applied(tx).await?).context("cannot use this database")?;
     MIGRATOR.run_to(version, tx).await.context("cannot migrate the database")
 }
 
 /// Oldest first; none in a database that rapsheet has never used.
 pub async fn applied(connection: &mut PgConnection) -> sqlx::Result<Vec<Migration>> {
-    let is_new = sqlx::query_scalar("select to_regclass('_sqlx_migrations') is null");
+    let is_new = sqlx::query_scalar!(r#"select to_regclass('_sqlx_migrations') is null as "is_new!""#);
     if is_new.fetch_one(&mut *connection).await? {
         return Ok(Vec::new());
     }
+    // Unchecked, since the table is sqlx's and no migration makes it.
     let query = "select version, encode(checksum, 'hex') as checksum from _sqlx_migrations order by version";
     sqlx::query_as(query).fetch_all(connection).await
 }
@@ -65,7 +65,9 @@ pub async fn was_served(connection: &mut PgConnection) -> sqlx::Result<bool> {
     if applied(connection).await?.is_empty() {
         return Ok(false);
     }
-    sqlx::query_scalar("select exists (select from server_address)").fetch_one(connection).await
+    sqlx::query_scalar!(r#"select exists (select from server_address) as "exists!""#)
+        .fetch_one(connection)
+        .await
 }
 
 /// Gives the last of these migrations, if this build has every one of them, unchanged.

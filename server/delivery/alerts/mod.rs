@@ -8,12 +8,12 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::{Itertools, chain};
-use raised::Comeback;
+use raised::ReturnedSignature;
 use rapsheet_ingest::job::EventKind;
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 
-use super::destinations::rows::Destination;
-use super::message::{Alert, AlertKind, Message};
+use super::destinations::Destination;
+use super::message::{Alert, AlertKind, DeliveryMessage};
 use super::outbox;
 use crate::assessments::{Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
 use crate::base::error::Result;
@@ -29,7 +29,7 @@ use crate::report::outside::Outside;
 const FRESH: TimeDelta = TimeDelta::hours(24);
 
 /// Something that is wrong now, whether or not anyone has been told.
-struct Trouble {
+struct AlertCandidate {
     kind: AlertKind,
     /// With `span`, from its first evidence to its latest, this tells whether it is news.
     subject: String,
@@ -41,18 +41,28 @@ struct Trouble {
 }
 
 pub async fn queue(deliverer: &Deliverer, cluster: &Cluster, destinations: &[&Destination]) -> Result<()> {
-    let listeners = destinations.iter().filter(|destination| destination.settings.alerts).collect_vec();
-    if listeners.is_empty() {
+    let subscribers = destinations.iter().filter(|destination| destination.settings.alerts).collect_vec();
+    if subscribers.is_empty() {
         return Ok(());
     }
-    for Trouble { kind, subject, span, title, reason, nodes, url } in troubles(deliverer, cluster).await? {
+    for AlertCandidate { kind, subject, span, title, reason, nodes, url } in
+        candidates(deliverer, cluster).await?
+    {
         let mut tx = deliverer.sources.db.begin().await?;
         if let Some(id) = raised::raise(&mut tx, cluster, &subject, &span).await? {
             let (title, cluster) = (format!("{}: {title}", cluster.name), Some(cluster.name.to_string()));
-            let message =
-                Message::Alert(Alert { id, kind, cluster, title, reason, nodes, at: *span.end(), url });
-            for listener in &listeners {
-                outbox::add(&mut *tx, listener.id, &format!("alert {id}"), &message).await?;
+            let message = DeliveryMessage::Alert(Alert {
+                id,
+                kind,
+                cluster,
+                title,
+                reason,
+                nodes,
+                at: *span.end(),
+                url,
+            });
+            for subscriber in &subscribers {
+                outbox::add(&mut *tx, subscriber.id, &format!("alert {id}"), &message).await?;
             }
         }
         tx.commit().await?;
@@ -60,32 +70,37 @@ pub async fn queue(deliverer: &Deliverer, cluster: &Cluster, destinations: &[&De
     Ok(())
 }
 
-async fn troubles(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Trouble>> {
+async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<AlertCandidate>> {
     let since = Utc::now() - FRESH;
     let Some(assessment) = deliverer.sources.assessments.stored(cluster, &Query::default()).await? else {
         return Ok(Vec::new());
     };
     let directory = deliverer.sources.names.directory(&deliverer.sources.db, cluster).await?;
-    let comebacks = raised::comebacks(&deliverer.sources.db, cluster, since).await?;
+    let returned_signatures = raised::returned_signatures(&deliverer.sources.db, cluster, since).await?;
     let uploads = activity::uploads(&deliverer.sources, cluster).await?;
 
     let (links, outside) =
         (Links::new(deliverer.sources.address.url(), cluster), Outside::new(&deliverer.sources, cluster));
-    let watch = Watch { cluster, assessment: &assessment, directory: &directory, links, outside };
+    let writer = CandidateWriter { cluster, assessment: &assessment, directory: &directory, links, outside };
     // Only a node's last return to service can have relapsed just now.
     let mut seen = HashSet::new();
     let returns = assessment.outcomes.iter().filter(|outcome| outcome.event.kind != EventKind::Drained);
     let returns = returns.filter(|outcome| seen.insert(&outcome.event.node));
-    let troubles = chain!(
-        returns.filter_map(|outcome| watch.relapse(outcome)),
-        assessment.findings.iter().filter_map(|finding| watch.offender(finding)),
-        assessment.incidents.iter().map(|incident| watch.incident(incident)),
-        comebacks.into_iter().map(|comeback| watch.comeback(comeback)),
+    let candidates = chain!(
+        returns.filter_map(|outcome| writer.relapse(outcome)),
+        assessment.findings.iter().filter_map(|finding| writer.offender(finding)),
+        assessment.incidents.iter().map(|incident| writer.incident(incident)),
+        returned_signatures
+            .into_iter()
+            .map(|returned_signature| writer.returned_signature(returned_signature)),
     );
-    Ok(troubles.filter(|trouble| *trouble.span.end() >= since).chain(watch.silence(&uploads)).collect())
+    Ok(candidates
+        .filter(|candidate| *candidate.span.end() >= since)
+        .chain(writer.silence(&uploads))
+        .collect())
 }
 
-struct Watch<'a> {
+struct CandidateWriter<'a> {
     cluster: &'a Cluster,
     assessment: &'a Assessment,
     directory: &'a Directory,
@@ -93,10 +108,10 @@ struct Watch<'a> {
     outside: Outside,
 }
 
-impl Watch<'_> {
-    fn offender(&self, finding: &Finding) -> Option<Trouble> {
+impl CandidateWriter<'_> {
+    fn offender(&self, finding: &Finding) -> Option<AlertCandidate> {
         let (name, url) = self.links.finding(finding);
-        (finding.verdict == Verdict::Offender).then(|| Trouble {
+        (finding.verdict == Verdict::Offender).then(|| AlertCandidate {
             kind: AlertKind::Offender,
             subject: self.subject_of(&finding.nodes),
             span: finding.first_seen..=finding.last_seen,
@@ -107,11 +122,11 @@ impl Watch<'_> {
         })
     }
 
-    fn relapse(&self, outcome: &Outcome) -> Option<Trouble> {
+    fn relapse(&self, outcome: &Outcome) -> Option<AlertCandidate> {
         let node = self.directory.by_name(&outcome.event.node)?;
         let finding = self.assessment.finding_of(&node.name).filter(|it| it.verdict != Verdict::Region);
         let latest = outcome.last_failed?;
-        (outcome.effect == Effect::Relapsed).then(|| Trouble {
+        (outcome.effect == Effect::Relapsed).then(|| AlertCandidate {
             kind: AlertKind::Relapse,
             subject: format!("relapse of {}", self.subject_of([&node.name])),
             span: outcome.event.at..=latest,
@@ -123,9 +138,9 @@ impl Watch<'_> {
         })
     }
 
-    fn incident(&self, incident: &Incident) -> Trouble {
+    fn incident(&self, incident: &Incident) -> AlertCandidate {
         let signature = incident.signatures.iter().find_map(|signature| signature.id.as_deref());
-        Trouble {
+        AlertCandidate {
             kind: AlertKind::Incident,
             subject: "incident".into(),
             span: incident.from..=incident.to,
@@ -137,10 +152,10 @@ impl Watch<'_> {
         }
     }
 
-    fn comeback(&self, comeback: Comeback) -> Trouble {
-        let Comeback { id, resolved_at, last_seen, failures } = comeback;
+    fn returned_signature(&self, returned_signature: ReturnedSignature) -> AlertCandidate {
+        let ReturnedSignature { id, resolved_at, last_seen, failures } = returned_signature;
         let title = self.outside.glossary.title(&id);
-        Trouble {
+        AlertCandidate {
             kind: AlertKind::SignatureBack,
             subject: format!("signature {id}"),
             span: resolved_at..=last_seen,
@@ -157,10 +172,10 @@ impl Watch<'_> {
     }
 
     /// The end of an import of old jobs is no silence, and the demo has no uploads.
-    fn silence(&self, uploads: &Uploads) -> Option<Trouble> {
+    fn silence(&self, uploads: &Uploads) -> Option<AlertCandidate> {
         let last = uploads.last_received_at?;
         let was_live = last - uploads.newest_job_at? < FRESH && !self.cluster.demo;
-        (uploads.stalled && was_live).then(|| Trouble {
+        (uploads.stalled && was_live).then(|| AlertCandidate {
             kind: AlertKind::UploadsStopped,
             subject: "uploads".into(),
             span: last..=last,

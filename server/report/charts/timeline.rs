@@ -2,10 +2,12 @@
 //! dashboard's style sheet.
 
 use askama::Template;
-use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
+
+use crate::base::time::day_start;
 
 const MOST_TICKS: i64 = 9;
 const BAR_HEIGHT: f64 = 24.0;
@@ -63,7 +65,7 @@ impl Timeline {
         let stride = if days > 3 { (days + 6) / 7 * 7 } else { days } as usize;
         let first = self.from.with_timezone(&self.zone).date_naive().iter_days().skip(1 + stride / 3);
         let midnights = first.step_by(stride).map_while(|day| {
-            let at = day.and_time(NaiveTime::MIN).and_local_timezone(self.zone).earliest()?.to_utc();
+            let at = day_start(day, self.zone);
             (self.x(&at) < 96.0).then(|| (self.x(&at), day.format("%-d %b").to_string()))
         });
         midnights.collect()

@@ -8,11 +8,11 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::accounts::audit::Action;
-use crate::accounts::links::Link;
+use crate::accounts::audit::StaffAction;
+use crate::accounts::links::SignInLink;
 use crate::accounts::sessions::Session;
 use crate::accounts::tokens::{NewToken, Token};
-use crate::accounts::users::{Change, Changed, User, UserName};
+use crate::accounts::users::{Account, AccountChange, ChangedAccount, UserName};
 use crate::accounts::{Role, audit, links, password, sessions, tokens, users};
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
@@ -55,23 +55,23 @@ struct ByActor {
 }
 
 /// List the accounts
-#[utoipa::path(get, path = "/users", tag = "admin", params(Paging), responses((status = OK, body = List<User>)))]
+#[utoipa::path(get, path = "/users", tag = "admin", params(Paging), responses((status = OK, body = List<Account>)))]
 async fn list_users(
     State(app): State<App>,
     caller: Caller,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<User>>> {
+) -> Result<Json<List<Account>>> {
     caller.as_admin()?;
     Ok(Json(paging.slice(users::all(&app.db).await?)?))
 }
 
 /// Add an account
-#[utoipa::path(post, path = "/users", tag = "admin", responses((status = CREATED, body = User)))]
+#[utoipa::path(post, path = "/users", tag = "admin", responses((status = CREATED, body = Account)))]
 async fn create_user(
     State(app): State<App>,
     caller: Caller,
     Json(new): Json<NewAccount>,
-) -> Result<(StatusCode, Json<User>)> {
+) -> Result<(StatusCode, Json<Account>)> {
     let actor = caller.as_admin()?;
     let hashed = match new.password {
         Some(given) => Some(password::hash(given).await?),
@@ -81,8 +81,8 @@ async fn create_user(
 }
 
 /// Read an account
-#[utoipa::path(get, path = "/users/{name}", tag = "admin", responses((status = OK, body = User)))]
-async fn get_user(State(app): State<App>, caller: Caller, Path(name): Path<String>) -> Result<Json<User>> {
+#[utoipa::path(get, path = "/users/{name}", tag = "admin", responses((status = OK, body = Account)))]
+async fn get_user(State(app): State<App>, caller: Caller, Path(name): Path<String>) -> Result<Json<Account>> {
     caller.as_admin()?;
     Ok(Json(users::get(&app.db, &name.parse()?).await?))
 }
@@ -90,13 +90,13 @@ async fn get_user(State(app): State<App>, caller: Caller, Path(name): Path<Strin
 /// Change an account's role, or disable it
 ///
 /// Tokens that it made are revoked if they may do more than it then may.
-#[utoipa::path(patch, path = "/users/{name}", tag = "admin", responses((status = OK, body = Changed)))]
+#[utoipa::path(patch, path = "/users/{name}", tag = "admin", responses((status = OK, body = ChangedAccount)))]
 async fn update_user(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
-    Json(change): Json<Change>,
-) -> Result<Json<Changed>> {
+    Json(change): Json<AccountChange>,
+) -> Result<Json<ChangedAccount>> {
     let actor = caller.as_admin()?;
     Ok(Json(users::update(&app.db, &name.parse()?, &change, actor).await?))
 }
@@ -110,12 +110,12 @@ async fn delete_user(State(app): State<App>, caller: Caller, Path(name): Path<St
 }
 
 /// Make a one-time sign-in link, with which a password can also be replaced
-#[utoipa::path(post, path = "/users/{name}/links", tag = "admin", responses((status = CREATED, body = Link)))]
+#[utoipa::path(post, path = "/users/{name}/links", tag = "admin", responses((status = CREATED, body = SignInLink)))]
 async fn create_link(
     State(app): State<App>,
     caller: Caller,
     Path(name): Path<String>,
-) -> Result<(StatusCode, Json<Link>)> {
+) -> Result<(StatusCode, Json<SignInLink>)> {
     let actor = caller.as_admin()?;
     let link =
         links::create(&app.db, &name.parse()?, app.address.url(), actor, caller.account.as_ref()).await?;
@@ -180,13 +180,13 @@ async fn revoke_token(State(app): State<App>, caller: Caller, Path(id): Path<i64
 
 /// List what staff and admins did, newest first
 #[utoipa::path(get, path = "/actions", tag = "admin", params(ByActor, Paging),
-    responses((status = OK, body = List<Action>)))]
+    responses((status = OK, body = List<StaffAction>)))]
 async fn list_actions(
     State(app): State<App>,
     caller: Caller,
     Query(filter): Query<ByActor>,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<Action>>> {
+) -> Result<Json<List<StaffAction>>> {
     caller.as_admin()?;
     Ok(Json(audit::list(&app.db, filter.actor.as_deref(), &paging).await?))
 }

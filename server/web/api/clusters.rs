@@ -55,8 +55,8 @@ async fn update_cluster(
     Path(cluster): Path<String>,
     Json(settings): Json<ClusterSettings>,
 ) -> Result<Json<Cluster>> {
-    caller.require(Permission::Manage)?;
-    Ok(Json(clusters::update(&app.db, &cluster.parse().map_err(Error::bad_input)?, &settings).await?))
+    let by = caller.as_admin()?;
+    Ok(Json(clusters::update(&app.db, &cluster.parse().map_err(Error::bad_input)?, &settings, by).await?))
 }
 
 /// Delete a cluster with its jobs, logs, nodes and events
@@ -66,7 +66,7 @@ async fn delete_cluster(
     caller: Caller,
     Path(cluster): Path<String>,
 ) -> Result<StatusCode> {
-    caller.require(Permission::Manage)?;
-    clusters::delete(&app.db, &clusters::get(&app.db, &cluster).await?).await?;
+    let by = caller.as_admin()?;
+    clusters::delete(&app.db, &clusters::get(&app.db, &cluster).await?, by).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
-use crate::delivery::destinations::rows::{Destination, Settings};
+use crate::delivery::destinations::{Destination, DestinationSettings};
 use crate::delivery::outbox::Delivery;
 use crate::delivery::{destinations, outbox};
 use crate::web::app::App;
@@ -43,7 +43,7 @@ async fn list_destinations(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Destination>>> {
     caller.as_admin()?;
-    Ok(Json(paging.slice(destinations::all(&app.deliverer).await?)?))
+    Ok(Json(paging.slice(destinations::all(&app.db).await?)?))
 }
 
 /// Add a destination
@@ -52,9 +52,9 @@ async fn list_destinations(
 async fn add_destination(
     State(app): State<App>,
     caller: Caller,
-    Json(settings): Json<Settings>,
+    Json(settings): Json<DestinationSettings>,
 ) -> Result<(StatusCode, Json<Destination>)> {
-    Ok((StatusCode::CREATED, Json(destinations::add(&app.deliverer, settings, caller.as_admin()?).await?)))
+    Ok((StatusCode::CREATED, Json(destinations::add(&app.db, settings, caller.as_admin()?).await?)))
 }
 
 /// Remove a destination, with its deliveries
@@ -64,7 +64,7 @@ async fn remove_destination(
     caller: Caller,
     Path(id): Path<i64>,
 ) -> Result<StatusCode> {
-    destinations::remove(&app.deliverer, id, caller.as_admin()?).await?;
+    destinations::remove(&app.db, id, caller.as_admin()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

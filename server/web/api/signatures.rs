@@ -11,9 +11,9 @@ use crate::base::paging::{List, Paging};
 use crate::dashboard::signature::{SignatureDetail, Within};
 use crate::dashboard::signatures::{Filter, Summary};
 use crate::dashboard::{signature, signatures};
-use crate::signatures::edit::{Merge, NewFix, NewNote};
+use crate::signatures::edit::{NewFix, NewSignatureNote, SignatureChange, SignatureMerge};
 use crate::signatures::fixes::KnownFix;
-use crate::signatures::{Change, edit, history};
+use crate::signatures::{edit, history, merges};
 use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 
@@ -62,7 +62,7 @@ async fn change_signature(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<String>,
-    Json(change): Json<Change>,
+    Json(change): Json<SignatureChange>,
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Record)?;
     edit::change(&app.db, &id, change, &caller.name).await?;
@@ -76,10 +76,10 @@ async fn merge_signature(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<String>,
-    Json(merge): Json<Merge>,
+    Json(merge): Json<SignatureMerge>,
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Record)?;
-    edit::merge(&app.db, &id, &merge, &caller.name).await?;
+    merges::merge(&app.db, &id, &merge.into, &caller.name).await?;
     Ok(Json(signature::get(&app.sources, &id, &Within::default(), Freshness::Current).await?))
 }
 
@@ -92,7 +92,7 @@ async fn unmerge_signature(
     Path(id): Path<String>,
 ) -> Result<Json<SignatureDetail>> {
     caller.require(Permission::Record)?;
-    edit::unmerge(&app.db, &id, &caller.name).await?;
+    merges::unmerge(&app.db, &id, &caller.name).await?;
     Ok(Json(signature::get(&app.sources, &id, &Within::default(), Freshness::Current).await?))
 }
 
@@ -103,7 +103,7 @@ async fn add_signature_note(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<String>,
-    Json(note): Json<NewNote>,
+    Json(note): Json<NewSignatureNote>,
 ) -> Result<(StatusCode, Json<history::Entry>)> {
     caller.require(Permission::Record)?;
     Ok((StatusCode::CREATED, Json(edit::note(&app.db, &id, &note, &caller.name).await?)))

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 
 use super::proxy::ClientAddress;
-use super::sign_in::{Verdict, too_many_tries, try_password};
+use super::sign_in::{PasswordCheck, too_many_tries, try_password};
 use crate::accounts::sessions::{Session, SignedIn};
 use crate::accounts::{password, sessions, users};
 use crate::base::error::{Error, Result};
@@ -52,9 +52,9 @@ pub async fn change_password(
     }
     if !may_reset {
         match try_password(&app, &name, typed.current, address).await? {
-            Verdict::Right { .. } => {}
-            Verdict::Wrong => return refuse(invalid, "The current password is wrong.".into()).await,
-            Verdict::Throttled(wait) => {
+            PasswordCheck::Right { .. } => {}
+            PasswordCheck::Wrong => return refuse(invalid, "The current password is wrong.".into()).await,
+            PasswordCheck::Throttled(wait) => {
                 return refuse(StatusCode::TOO_MANY_REQUESTS, too_many_tries(wait)).await;
             }
         }

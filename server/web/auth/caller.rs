@@ -57,13 +57,11 @@ impl Caller {
         }
     }
 
-    /// A write that needs `Record` or `Manage` is a staff action, and is recorded if it succeeds.
     pub fn require(&self, permission: Permission) -> Result<()> {
-        self.check(permission)?;
-        if let (Some(deed), Permission::Record | Permission::Manage) = (&self.deed, permission) {
-            deed.claim(&self.name, None);
+        if self.may(permission) {
+            return Ok(());
         }
-        Ok(())
+        Err(Error::Forbidden(format!("the role {} may not do this", self.role)))
     }
 
     /// For a route that an `upload` token may use: only those can be tied to a cluster.
@@ -77,9 +75,9 @@ impl Caller {
         }
     }
 
-    /// Requires `Manage`, and gives the name for a change that records itself in its transaction.
+    /// Requires `Manage`, and gives the name to record with a change.
     pub fn as_admin(&self) -> Result<&str> {
-        self.check(Permission::Manage).map(|()| self.name.as_str())
+        self.require(Permission::Manage).map(|()| self.name.as_str())
     }
 
     /// Words for the record of this request, such as "deleted the cluster alps".
@@ -87,13 +85,6 @@ impl Caller {
         if let Some(deed) = &self.deed {
             deed.claim(&self.name, Some(summary.into()));
         }
-    }
-
-    fn check(&self, permission: Permission) -> Result<()> {
-        if self.may(permission) {
-            return Ok(());
-        }
-        Err(Error::Forbidden(format!("the role {} may not do this", self.role)))
     }
 
     fn new(name: String, role: Role) -> Self {
@@ -115,7 +106,7 @@ impl Caller {
 
     async fn by_token(parts: &Parts, app: &App) -> Result<Option<Self>> {
         let Some(secret) = bearer(parts) else { return Ok(None) };
-        if Some(secret.hash()) == app.auth.admin_token {
+        if app.auth.admin_token.is_some_and(|hash| hash == secret.hash()) {
             return Ok(Some(Self::new("admin token".into(), Role::Admin)));
         }
         let Some(grant) = tokens::check(&app.db, &secret).await? else { return Ok(None) };

@@ -44,7 +44,7 @@ impl Auth {
         args.proxy.check()?;
         // It is no flag, because every user of the machine can read those.
         let token = Secret::presented(&std::env::var("RAPSHEET_ADMIN_TOKEN").unwrap_or_default());
-        let admin_token = (!token.reveal().is_empty()).then(|| token.hash());
+        let admin_token = (!token.reveal().is_empty()).then(|| token.hash().into());
         Ok(Self { admin_token, session_lifetime: args.session_lifetime, proxy: args.proxy })
     }
 }
@@ -64,7 +64,7 @@ pub fn routes() -> Router<App> {
 pub async fn greet(app: &App) -> anyhow::Result<()> {
     links::remember_server(&app.db, app.address.url()).await?;
     let users = users::all(&app.db).await?;
-    let can_sign_in = |user: &users::User| user.has_password || app.auth.proxy.names_users();
+    let can_sign_in = |user: &users::Account| user.has_password || app.auth.proxy.names_users();
     let admins = || users.iter().filter(|user| user.role == Role::Admin && !user.disabled);
     let is_taken = users.iter().any(|user| user.name.as_str() == links::FIRST_ADMIN)
         && !admins().any(|admin| admin.name.as_str() == links::FIRST_ADMIN);

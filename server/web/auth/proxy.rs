@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 use sqlx::PgPool;
 
-use crate::accounts::users::{User, UserName};
+use crate::accounts::users::{Account, UserName};
 use crate::accounts::{Role, users};
 use crate::base::error::{Error, Result};
 use crate::web::app::App;
@@ -46,7 +46,7 @@ impl ProxyArgs {
     }
 
     /// The account that a trusted proxy vouches for, if it names one.
-    pub async fn user(&self, parts: &Parts, db: &PgPool) -> Result<Option<User>> {
+    pub async fn user(&self, parts: &Parts, db: &PgPool) -> Result<Option<Account>> {
         let Some(name) = self.named_user(parts)? else { return Ok(None) };
         let user = match (users::find(db, &name).await?, self.proxy_default_role) {
             (Some(user), _) => user,
@@ -66,9 +66,10 @@ impl ProxyArgs {
     }
 
     fn named_user(&self, parts: &Parts) -> Result<Option<UserName>> {
-        let Some(header) = self.proxy_user_header.as_ref().filter(|_| self.trusts(peer(parts))) else {
+        let Some(header) = &self.proxy_user_header else { return Ok(None) };
+        if !self.trusts(peer(parts)) {
             return Ok(None);
-        };
+        }
         let refusal =
             |why: String| Error::Forbidden(format!("the proxy's header {header} is unusable: {why}"));
         // Two values mean that the proxy passed on one that the client made up.

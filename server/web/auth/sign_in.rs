@@ -54,7 +54,7 @@ struct LinkPage<'a> {
     user: Option<UserName>,
 }
 
-pub(super) enum Verdict {
+pub(super) enum PasswordCheck {
     Right { user_id: i64 },
     Wrong,
     Throttled(Duration),
@@ -73,18 +73,18 @@ pub async fn with_password(
         let page = SignInPage { frame: Frame::signed_out(&app), typed: &typed, refusal: Some(refusal) };
         Ok((status, render(&page)?))
     };
-    let verdict = match typed.name.parse() {
+    let check = match typed.name.parse() {
         Ok(name) => try_password(&app, &name, typed.password.clone(), address).await?,
-        Err(_) => Verdict::Wrong,
+        Err(_) => PasswordCheck::Wrong,
     };
-    match verdict {
-        Verdict::Right { user_id } => {
+    match check {
+        PasswordCheck::Right { user_id } => {
             enter(&app, user_id, Proof::Password, address, local(&typed.next)).await
         }
-        Verdict::Wrong => {
+        PasswordCheck::Wrong => {
             Ok(refuse(StatusCode::UNAUTHORIZED, "The name or the password is wrong.".into())?.into_response())
         }
-        Verdict::Throttled(wait) => {
+        PasswordCheck::Throttled(wait) => {
             let page = refuse(StatusCode::TOO_MANY_REQUESTS, too_many_tries(wait))?;
             Ok(([(RETRY_AFTER, wait.as_secs())], page).into_response())
         }
@@ -96,18 +96,18 @@ pub(super) async fn try_password(
     name: &UserName,
     password: String,
     from: IpAddr,
-) -> Result<Verdict> {
+) -> Result<PasswordCheck> {
     let attempt = Attempt::new(name.as_str(), from);
     if let Some(wait) = attempt.count(&app.db).await? {
         tracing::warn!(address = %from, "too many wrong passwords");
-        return Ok(Verdict::Throttled(wait));
+        return Ok(PasswordCheck::Throttled(wait));
     }
     let Some(user_id) = users::check_password(&app.db, name, password).await? else {
         tracing::info!(address = %from, "a wrong name or password");
-        return Ok(Verdict::Wrong);
+        return Ok(PasswordCheck::Wrong);
     };
-    attempt.forgive(&app.db).await?;
-    Ok(Verdict::Right { user_id })
+    attempt.note_success(&app.db).await?;
+    Ok(PasswordCheck::Right { user_id })
 }
 
 pub(super) fn too_many_tries(wait: Duration) -> String {

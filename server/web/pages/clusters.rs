@@ -6,9 +6,10 @@ use axum::response::{IntoResponse, Response};
 use rapsheet_ingest::job::ClusterName;
 use serde::Deserialize;
 
-use super::accounts::{Admin, filled};
+use super::accounts::Admin;
 use super::{Frame, render};
 use crate::base::error::{Error, Result};
+use crate::base::params::filled;
 use crate::clusters;
 use crate::clusters::{Cluster, ClusterSettings};
 use crate::web::app::App;
@@ -85,9 +86,7 @@ async fn save(app: &App, admin: &Admin, name: &ClusterName, form: &ClusterForm) 
     let size = filled(&form.size).map(str::parse).transpose();
     let size = size.map_err(|_| Error::BadInput("the size is a whole number of nodes, or empty".into()))?;
     let settings = ClusterSettings { time_zone, size: Some(size), ..Default::default() };
-    let cluster = clusters::update(&app.db, name, &settings).await?;
-    let size = size.map_or("unset".into(), |size| size.to_string());
-    admin.caller.did(format!("set the cluster {name} to the zone {}, size {size}", cluster.time_zone));
+    clusters::update(&app.db, name, &settings, &admin.caller.name).await?;
     Ok(admin.frame.redirect(format_args!("/admin/clusters?saved={name}")))
 }
 
@@ -102,7 +101,6 @@ pub async fn delete(
     if confirmation.name.trim() != name {
         return Err(Error::BadInput(format!("nothing was deleted: type {name} to delete that cluster")));
     }
-    clusters::delete(&app.db, &cluster).await?;
-    admin.caller.did(format!("deleted the cluster {name}"));
+    clusters::delete(&app.db, &cluster, &admin.caller.name).await?;
     Ok(admin.frame.redirect("/admin/clusters"))
 }

@@ -11,6 +11,7 @@ use url::form_urlencoded;
 
 use super::assets;
 use crate::base::error::{Error, Result};
+use crate::base::params;
 use crate::base::text::format::segment;
 use crate::clusters;
 use crate::clusters::Cluster;
@@ -54,12 +55,12 @@ impl Frame {
     pub(super) async fn of(parts: &mut Parts, app: &App) -> Result<Self> {
         let caller = Caller::from_request_parts(parts, app).await?;
         caller.require(Permission::Read)?;
-        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let query = params::without_blanks(parts.uri.query().unwrap_or_default());
         let mut frame = Self {
             caller: Some(caller),
             clusters: clusters::all(&app.db).await?,
             path: parts.uri.path().to_owned(),
-            query: query.into_owned().filter(|(_, value)| !value.is_empty()).collect(),
+            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             ..Self::signed_out(app)
         };
         let named = cluster_in(&frame.path).unwrap_or(frame.param("cluster"));

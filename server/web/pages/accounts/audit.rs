@@ -2,11 +2,12 @@ use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
 
-use super::{Admin, filled};
+use super::Admin;
 use crate::accounts::audit;
-use crate::accounts::audit::Action;
+use crate::accounts::audit::StaffAction;
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
+use crate::base::params::filled;
 use crate::web::app::App;
 use crate::web::pages::{Frame, render};
 
@@ -14,7 +15,7 @@ use crate::web::pages::{Frame, render};
 #[template(path = "accounts/audit.html")]
 struct ActionsPage {
     frame: Frame,
-    actions: List<Action>,
+    actions: List<StaffAction>,
 }
 
 pub async fn show(State(app): State<App>, admin: Admin, Query(paging): Query<Paging>) -> Result<Response> {

@@ -34,8 +34,3 @@ impl FromRequestParts<App> for Admin {
 fn shown_once(page: Response) -> Response {
     ([(CACHE_CONTROL, "no-store")], page).into_response()
 }
-
-/// A form's field, unless it was left empty.
-pub fn filled(field: &str) -> Option<&str> {
-    Some(field.trim()).filter(|text| !text.is_empty())
-}

@@ -6,10 +6,11 @@ use chrono::{Days, Utc};
 use rapsheet_ingest::job::ClusterName;
 use serde::Deserialize;
 
-use super::{Admin, filled, shown_once};
+use super::{Admin, shown_once};
 use crate::accounts::tokens::{NewToken, Token};
 use crate::accounts::{Role, Secret, tokens};
 use crate::base::error::{Error, Result};
+use crate::base::params::filled;
 use crate::web::app::App;
 use crate::web::pages::{Frame, render};
 

@@ -6,9 +6,9 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{Admin, shown_once};
-use crate::accounts::links::Link;
+use crate::accounts::links::SignInLink;
 use crate::accounts::tokens::Token;
-use crate::accounts::users::{Change, User, UserName};
+use crate::accounts::users::{Account, AccountChange, UserName};
 use crate::accounts::{Role, links, tokens, users};
 use crate::base::error::Result;
 use crate::web::app::App;
@@ -20,15 +20,15 @@ use crate::web::pages::{Frame, render};
 struct UsersPage {
     frame: Frame,
     own_name: String,
-    users: Vec<User>,
+    users: Vec<Account>,
     tokens: Vec<Token>,
-    invitation: Option<(UserName, Link)>,
+    invitation: Option<(UserName, SignInLink)>,
     notice: Option<String>,
 }
 
 impl UsersPage {
     /// The names of the active tokens that this account made, between commas.
-    fn tokens_of(&self, user: &User) -> String {
+    fn tokens_of(&self, user: &Account) -> String {
         let made = self.tokens.iter().filter(|token| token.maker.as_ref() == Some(&user.name));
         made.filter(|token| token.is_active())
             .map(|token| format!("{} ({})", token.name, token.role))
@@ -69,7 +69,7 @@ pub async fn act(
     sent: Edit<Action>,
 ) -> Result<Response> {
     let (name, frame): (UserName, _) = (name.parse()?, admin.frame.clone());
-    let acting = carry_out(&app, admin, name.clone(), sent.form);
+    let acting = apply(&app, admin, name.clone(), sent.form);
     let Action::Role { role } = sent.form else { return acting.await };
     let subject = Subject {
         id: format!("role {name}"),
@@ -87,14 +87,14 @@ fn role_fields(role: Role) -> Vec<Field> {
     ]
 }
 
-fn role_version(user: &User) -> String {
+fn role_version(user: &Account) -> String {
     version(&role_fields(user.role))
 }
 
-async fn carry_out(app: &App, admin: Admin, name: UserName, action: Action) -> Result<Response> {
+async fn apply(app: &App, admin: Admin, name: UserName, action: Action) -> Result<Response> {
     let (db, actor) = (&app.db, admin.caller.name.as_str());
     let update = async |role, disabled| {
-        users::update(db, &name, &Change { role, disabled }, actor)
+        users::update(db, &name, &AccountChange { role, disabled }, actor)
             .await
             .map(|changed| changed.revoked_tokens)
     };

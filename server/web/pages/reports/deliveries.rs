@@ -8,11 +8,12 @@ use serde::Deserialize;
 
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
-use crate::delivery::destinations::rows::{Destination, Kind, Settings};
+use crate::base::params::filled;
+use crate::delivery::destinations::{Destination, DestinationKind, DestinationSettings};
 use crate::delivery::outbox::Delivery;
 use crate::delivery::{destinations, outbox};
 use crate::web::app::App;
-use crate::web::pages::accounts::{Admin, filled};
+use crate::web::pages::accounts::Admin;
 use crate::web::pages::{Frame, render};
 
 const PATH: &str = "/admin/deliveries";
@@ -41,7 +42,7 @@ impl DeliveriesPage {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct DestinationForm {
-    kind: Option<Kind>,
+    kind: Option<DestinationKind>,
     address: String,
     cluster: String,
     alerts: bool,
@@ -58,7 +59,7 @@ pub(super) async fn show(
     render(&DeliveriesPage {
         frame: admin.frame,
         can_mail: app.deliverer.args.can_mail(),
-        destinations: destinations::all(&app.deliverer).await?,
+        destinations: destinations::all(&app.db).await?,
         deliveries: outbox::list(&app.db, &paging).await?,
     })
 }
@@ -68,15 +69,15 @@ pub(super) async fn add(
     admin: Admin,
     Form(form): Form<DestinationForm>,
 ) -> Result<Response> {
-    let settings = Settings {
-        kind: form.kind.unwrap_or(Kind::Mail),
+    let settings = DestinationSettings {
+        kind: form.kind.unwrap_or(DestinationKind::Mail),
         cluster: filled(&form.cluster).map(String::from),
         report: filled(&form.day).map(|day| format!("{day} {}", form.time)),
         address: form.address,
         alerts: form.alerts,
         anonymous: form.anonymous,
     };
-    destinations::add(&app.deliverer, settings, &admin.caller.name).await?;
+    destinations::add(&app.db, settings, &admin.caller.name).await?;
     Ok(admin.frame.redirect(PATH))
 }
 
@@ -86,6 +87,6 @@ pub(super) async fn test(State(app): State<App>, admin: Admin, Path(id): Path<i6
 }
 
 pub(super) async fn remove(State(app): State<App>, admin: Admin, Path(id): Path<i64>) -> Result<Response> {
-    destinations::remove(&app.deliverer, id, &admin.caller.name).await?;
+    destinations::remove(&app.db, id, &admin.caller.name).await?;
     Ok(admin.frame.redirect(PATH))
 }

@@ -13,10 +13,10 @@ use crate::dashboard::signature::{SignatureDetail, Within};
 use crate::dashboard::signatures::Status;
 use crate::report::charts::{Series, StackedBars};
 use crate::signatures;
-use crate::signatures::edit::{Merge, NewFix, NewNote};
+use crate::signatures::edit::{NewFix, NewSignatureNote, SignatureChange, SignatureMerge};
 use crate::signatures::fixes::{KnownFix, Traits};
-use crate::signatures::history::Action;
-use crate::signatures::{Change, edit, fixes};
+use crate::signatures::history::SignatureAction;
+use crate::signatures::{edit, fixes, merges};
 use crate::web::app::App;
 use crate::web::auth::Permission;
 use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
@@ -46,7 +46,7 @@ pub async fn change(
     frame: Frame,
     State(app): State<App>,
     Path(id): Path<String>,
-    sent: Edit<Change>,
+    sent: Edit<SignatureChange>,
 ) -> Result<Response> {
     let by = staff(&frame)?;
     let subject =
@@ -54,7 +54,7 @@ pub async fn change(
     let typed = title_fields(sent.form.title.as_deref().unwrap_or_default());
     let stored = async { Ok(title_fields(&signatures::get(&app.db, &id).await?.signature.title)) };
     let save = async {
-        let change = Change { title: sent.form.title.clone(), ..sent.form };
+        let change = SignatureChange { title: sent.form.title.clone(), ..sent.form };
         edit::change(&app.db, &id, change, by).await?;
         back(&frame, &id, "")
     };
@@ -65,14 +65,14 @@ pub async fn merge(
     frame: Frame,
     State(app): State<App>,
     Path(id): Path<String>,
-    Form(merge): Form<Merge>,
+    Form(merge): Form<SignatureMerge>,
 ) -> Result<Response> {
-    edit::merge(&app.db, &id, &merge, staff(&frame)?).await?;
+    merges::merge(&app.db, &id, &merge.into, staff(&frame)?).await?;
     back(&frame, &merge.into, "")
 }
 
 pub async fn unmerge(frame: Frame, State(app): State<App>, Path(id): Path<String>) -> Result<Response> {
-    edit::unmerge(&app.db, &id, staff(&frame)?).await?;
+    merges::unmerge(&app.db, &id, staff(&frame)?).await?;
     back(&frame, &id, "")
 }
 
@@ -80,7 +80,7 @@ pub async fn note(
     frame: Frame,
     State(app): State<App>,
     Path(id): Path<String>,
-    Form(note): Form<NewNote>,
+    Form(note): Form<NewSignatureNote>,
 ) -> Result<Response> {
     edit::note(&app.db, &id, &note, staff(&frame)?).await?;
     back(&frame, &id, "#history")
@@ -211,18 +211,18 @@ fn fix_version(fix: &KnownFix) -> String {
     version(&fix_fields(&fix.text, &fix.limits))
 }
 
-fn deed(action: &Action) -> &'static str {
+fn action_label(action: &SignatureAction) -> &'static str {
     match action {
-        Action::Noted => "noted",
-        Action::Retitled => "retitled it",
-        Action::Muted => "muted it",
-        Action::Unmuted => "unmuted it",
-        Action::Resolved => "resolved it",
-        Action::Reopened => "reopened it",
-        Action::Merged => "merged",
-        Action::Unmerged => "unmerged",
-        Action::FixWritten => "wrote a fix",
-        Action::FixRemoved => "removed a fix",
+        SignatureAction::Noted => "noted",
+        SignatureAction::Retitled => "retitled it",
+        SignatureAction::Muted => "muted it",
+        SignatureAction::Unmuted => "unmuted it",
+        SignatureAction::Resolved => "resolved it",
+        SignatureAction::Reopened => "reopened it",
+        SignatureAction::Merged => "merged",
+        SignatureAction::Unmerged => "unmerged",
+        SignatureAction::FixWritten => "wrote a fix",
+        SignatureAction::FixRemoved => "removed a fix",
     }
 }
 
