@@ -59,18 +59,7 @@ async fn serve(mut args: Args) -> Result<()> {
 
     let stop = stop_signal()?;
     tracing::info!("listening on http://{address}");
-    listen::serve(
-        listener,
-        routes::site(app.clone())
-            .layer(axum::middleware::from_fn_with_state(app.clone(), crate::web::alias_wait::before_api_read))
-            .layer(axum::middleware::from_fn_with_state(
-                app.clone(),
-                crate::web::alias_wait::before_redirect,
-            )),
-        app.limits.max_stall,
-        stop,
-    )
-    .await;
+    listen::serve(listener, routes::site(app.clone()), app.limits.max_stall, stop).await;
     worker.abort();
     database.close().await;
     Ok(())

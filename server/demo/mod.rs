@@ -58,7 +58,8 @@ async fn top_up(app: &App, cluster: &Cluster) -> Result<()> {
         let season = Season::new(epoch, number);
         let mut past = season.events();
         past.retain(|event| event.at.is_some_and(|at| (from..=now).contains(&at)));
-        events::record(&app.db, &app.names, cluster, RECORDED_BY, &past).await?;
+        let by = events::RecordedBy { name: RECORDED_BY, is_staff: false };
+        events::record(&app.db, &app.names, cluster, by, &past).await?;
         let jobs = season.jobs().into_iter().filter(|job| (from..=now).contains(&job.ended_at)).collect_vec();
         for batch in jobs.chunks(JOBS_AT_ONCE) {
             intake::store_records(&app.intake, batch.iter().map(|job| job.record(cluster)).collect()).await?;

@@ -69,25 +69,19 @@ pub struct RecordedBy<'a> {
     pub is_staff: bool,
 }
 
-impl<'a> From<&'a str> for RecordedBy<'a> {
-    fn from(name: &'a str) -> Self {
-        Self { name, is_staff: false }
-    }
-}
-
 /// Records all of these events or none. Unknown nodes come into being, and a repeat is the same event.
 pub async fn record(
     db: &PgPool,
     names: &Names,
     cluster: &Cluster,
-    by: impl Into<RecordedBy<'_>>,
+    by: RecordedBy<'_>,
     records: &[EventRecord],
 ) -> Result<Vec<NodeEvent>> {
     if let Some(FieldError { field, reason }) = field_errors(db, records).await?.into_iter().flatten().next()
     {
         return Err(Error::BadInput(format!("field {field}: {reason}")));
     }
-    let ids = store(db, names, cluster, by.into(), records).await?;
+    let ids = store(db, names, cluster, by, records).await?;
     by_ids(db, cluster, &*names.directory(db, cluster).await?, &ids).await
 }
 

@@ -15,7 +15,7 @@ pub async fn before_api_read(State(app): State<App>, mut request: Request, next:
     let query = request.uri().query().unwrap_or_default();
     let allows_older = url::form_urlencoded::parse(query.as_bytes())
         .any(|(name, value)| name == "max_age" && value.parse().is_ok_and(|seconds: u64| seconds > 0));
-    if request.method().is_safe() && !allows_older && request.uri().path().contains("/api/v1/") {
+    if request.method().is_safe() && !allows_older {
         request.extract_parts_with_state::<Caller, _>(&app).await?;
         regroup::wait(&app.intake).await?;
     }

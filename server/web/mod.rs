@@ -1,6 +1,6 @@
 //! HTTP: the API, the pages, and who may use them. Handlers hold no SQL and no statistics.
 
-pub mod alias_wait;
+mod alias_wait;
 pub mod api;
 pub mod app;
 pub mod auth;

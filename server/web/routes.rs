@@ -13,18 +13,19 @@ use tower_http::timeout::RequestBodyTimeoutLayer;
 use super::app::App;
 use super::forms::once;
 use super::pages::routes;
-use super::{api, auth, errors, metrics, pages};
+use super::{alias_wait, api, auth, errors, metrics, pages};
 use crate::base::error::{Error, Result};
 use crate::base::{database, params};
 
 pub fn site(app: App) -> Router {
     let api = api::router()
+        .layer(from_fn_with_state(app.clone(), alias_wait::before_api_read))
         .fallback(no_such_route)
         .layer(map_request(drop_empty_parameters))
         .layer(map_response(errors::as_problem));
     let pages = Router::new()
         .merge(auth::routes())
-        .merge(routes())
+        .merge(routes().layer(from_fn_with_state(app.clone(), alias_wait::before_redirect)))
         .fallback(no_such_route)
         .layer(from_fn_with_state(app.clone(), once::answer_repeats))
         .layer(map_response(errors::as_problem))

@@ -9,7 +9,7 @@ use super::tables::Table;
 use crate::base::database::schema;
 
 /// A server writes these by merely starting, so their rows do not make a database "in use".
-const DISPOSABLE: [&str; 3] = ["server_address", "sign_in_attempts", "sign_in_links"];
+const DISPOSABLE: [&str; 4] = ["reanalysis", "server_address", "sign_in_attempts", "sign_in_links"];
 
 const SEND_SIZE: usize = 256 << 10;
 
