@@ -120,6 +120,7 @@ pub(crate) struct Match<'t> {
 #[serde(from = "String")]
 pub(crate) struct Pattern {
     source: String,
+    spans_lines: bool,
     compiled: OnceLock<Result<Compiled, String>>,
 }
 
@@ -131,7 +132,7 @@ struct Compiled {
 
 impl From<String> for Pattern {
     fn from(source: String) -> Self {
-        Self { source, compiled: OnceLock::new() }
+        Self { spans_lines: source.contains(r"\n"), source, compiled: OnceLock::new() }
     }
 }
 
@@ -147,7 +148,7 @@ impl Pattern {
 
     /// Whether it reads on into the lines that follow.
     pub fn spans_lines(&self) -> bool {
-        self.source.contains(r"\n")
+        self.spans_lines
     }
 
     pub fn is_match(&self, text: &[u8]) -> bool {

@@ -18,6 +18,8 @@ pub(crate) const MAX_PHRASE: usize = 128;
 const BLOCK: usize = 8 * STRIDE;
 /// Bytes folded at a time.
 const PIECE: usize = 60 * BLOCK;
+/// In a flood the next phrase is in the next line or two, so a search starts with fewer.
+const FIRST_PIECE: usize = 6 * BLOCK;
 const TABLE_BITS: u32 = 17;
 const BUCKET_BITS: u32 = 14;
 /// How much more a gram in the log counts against an anchor than one in a phrase.
@@ -51,10 +53,11 @@ pub(crate) struct Filter {
 }
 
 /// Makes all digits alike, so that a log's numbers are a few grams that tuning can avoid. Setting bit 5 folds
-/// letter case. It also confuses some punctuation, which the full comparison settles.
+/// letter case. It also confuses some punctuation, which the full comparison settles. Each of the three
+/// operations is one vector instruction.
 #[inline]
 fn fold(byte: u8) -> u8 {
-    if byte.is_ascii_digit() { b'0' } else { byte | 0x20 }
+    (byte | 0x20).wrapping_sub(b'0').saturating_sub(9)
 }
 
 fn folded<'t>(text: impl IntoIterator<Item = &'t u8>) -> Vec<u8> {
@@ -149,8 +152,9 @@ impl Filter {
     ) -> ControlFlow<T> {
         let end = positions.end.min(text.len().saturating_sub(GRAM - 1));
         let mut piece = [0; PIECE + BLOCK];
-        for start in (positions.start..end).step_by(PIECE) {
-            let length = PIECE.min(end - start);
+        let (mut start, mut most) = (positions.start, FIRST_PIECE);
+        while start < end {
+            let length = most.min(end - start);
             piece
                 .iter_mut()
                 .zip(&text[start..start + length + GRAM - 1])
@@ -170,6 +174,7 @@ impl Filter {
                     marks &= marks - 1;
                 }
             }
+            (start, most) = (start + length, PIECE);
         }
         ControlFlow::Continue(())
     }
@@ -199,7 +204,7 @@ impl Filter {
 
     /// The indexes of the rules that have a phrase in `line`, in order.
     pub fn rules_in(&self, line: &[u8]) -> Vec<usize> {
-        let mut rules = Vec::new();
+        let mut rules = Vec::with_capacity(32);
         let ControlFlow::Continue(()) = self.phrases_in::<Infallible>(line, 0..line.len(), |_, phrase| {
             rules.extend(&phrase.rules);
             ControlFlow::Continue(())
@@ -230,7 +235,11 @@ mod tests {
     fn a_phrase_is_found_at_every_position_and_in_either_case_however_it_is_tuned() {
         let plain = Filter::new([(&b"Killed"[..], 0), (b"double free or corruption", 1)].into_iter());
         for filter in [plain.tuned(b"double free double free killer"), plain] {
-            for (before, after) in (0..60).chain(PIECE - 30..PIECE + 5).cartesian_product(0..30) {
+            for (before, after) in [30, FIRST_PIECE, FIRST_PIECE + PIECE]
+                .into_iter()
+                .flat_map(|edge| edge - 30..edge + 5)
+                .cartesian_product(0..30)
+            {
                 let line = |phrase| format!("{}{phrase}{}", "k".repeat(before), "d".repeat(after));
                 assert_eq!(filter.rules_in(line("KILLED").as_bytes()), [0]);
                 assert_eq!(filter.rules_in(line("double free or corruption").as_bytes()), [1]);

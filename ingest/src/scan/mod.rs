@@ -32,6 +32,8 @@ const WINDOW: usize = 10 * STEP;
 const MARGIN: usize = CONTEXT + 3 * REACH;
 /// The filter is tuned to every so many windows, as what a log prints changes.
 const WINDOWS_PER_TUNING: u64 = 512;
+/// And when a flood starts: a window has this many hits more than twice those of the last that it was tuned to.
+const FLOOD: usize = 1_000;
 
 /// Scans a whole log.
 pub fn scan(catalogue: &Catalogue, log: &[u8]) -> Evidence {
@@ -47,6 +49,9 @@ pub struct Scanner<'c> {
     cleaner: Cleaner,
     window: Vec<u8>,
     windows_done: u64,
+    /// The lines with a phrase in this window, and in the one that the filter was tuned to.
+    hits: usize,
+    hits_when_tuned: usize,
     /// Where the search goes on.
     cursor: usize,
     /// Where the last line that was read ends.
@@ -66,6 +71,8 @@ impl<'c> Scanner<'c> {
             cleaner: Cleaner::default(),
             window: Vec::new(),
             windows_done: 0,
+            hits: 0,
+            hits_when_tuned: 0,
             cursor: 0,
             floor: 0,
             counted: 0,
@@ -99,7 +106,9 @@ impl<'c> Scanner<'c> {
     }
 
     fn advance(&mut self) {
-        if self.windows_done % WINDOWS_PER_TUNING == 1 {
+        let hits = std::mem::take(&mut self.hits);
+        if self.windows_done % WINDOWS_PER_TUNING == 1 || hits > 2 * self.hits_when_tuned + FLOOD {
+            self.hits_when_tuned = hits;
             self.tuned = Some(self.catalogue.filter().tuned(&self.window));
         }
         self.windows_done += 1;
@@ -121,6 +130,7 @@ impl<'c> Scanner<'c> {
             // A long line is read in overlapping pieces, so that no phrase is cut in two.
             self.floor = if span.end == hit + REACH { span.end - MAX_PHRASE } else { span.end };
             self.cursor = self.floor;
+            self.hits += 1;
             let mut candidates = self.filter().rules_in(&self.window[span.clone()]);
             candidates.retain(|&rule| !self.recorder.is_exhausted(rule));
             if candidates.is_empty() {

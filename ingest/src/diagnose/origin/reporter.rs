@@ -35,11 +35,11 @@ impl Tracer<'_> {
             located = self.locate((named.into_iter().chain(rest).collect(), why));
         }
         let count = located.origin.len();
-        let everywhere = match self.machines.node_count() {
+        let everywhere = || match self.machines.node_count() {
             Some(nodes) => nodes > 1 && count >= nodes,
             None => count >= self.machines.named(true).count() && !lacks_first_node(&located.origin),
         };
-        if count > 1 && everywhere {
+        if count > 1 && everywhere() {
             located.scope = OriginScope::All;
             located.why = "It arose on every node of the job, so it is evidence against none.".into();
         }
