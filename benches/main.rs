@@ -11,6 +11,9 @@ mod support;
 
 use clap::{Parser, Subcommand};
 
+/// Tells `support` to run each server as a process, on a Postgres that waits for the disk.
+const IS_BENCHMARK: bool = true;
+
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]

@@ -15,3 +15,11 @@ mod report;
 mod signatures;
 mod web;
 mod worker;
+
+/// Chooses the one library that serves Postgres, HTTPS and mail. Call it before any of them.
+pub fn install_cryptography() {
+    #[allow(deprecated, reason = "sqlx offers the system's certificates only with ring")]
+    let provider = rustls::crypto::ring::default_provider();
+    // A test's own client may have installed the same one.
+    provider.install_default().ok();
+}

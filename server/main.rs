@@ -5,10 +5,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // One cryptography library serves Postgres, HTTPS and mail.
-    #[allow(deprecated, reason = "sqlx offers the system's certificates only with ring")]
-    let provider = rustls::crypto::ring::default_provider();
-    provider.install_default().expect("nothing has set one yet");
+    rapsheet::install_cryptography();
     match rapsheet::cli::run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

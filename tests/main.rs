@@ -14,3 +14,6 @@ mod pipes;
 mod report;
 mod support;
 mod triage;
+
+/// Tells `support` to favour speed over measuring the real thing.
+const IS_BENCHMARK: bool = false;

@@ -32,6 +32,10 @@ const FIXED: [&str; 8] = [
     "log_line_prefix=",
 ];
 
+/// Overrides for data that need not outlast a crash.
+pub const DISPOSABLE: &[&str] =
+    &["fsync=off", "full_page_writes=off", "wal_level=minimal", "max_wal_senders=0", "autovacuum=off"];
+
 /// Settings written once, which a site may change with `ALTER SYSTEM`.
 const TUNING: &str = "
 max_connections = 400
@@ -57,7 +61,7 @@ pub type Lifeline = ChildStdin;
 
 impl Postmaster {
     /// Starts Postgres, on new data if there is none, and returns once it accepts connections.
-    pub fn start(directory: &Directory, bin: &Path) -> anyhow::Result<(Self, Lifeline)> {
+    pub fn start(directory: &Directory, bin: &Path, overrides: &[&str]) -> anyhow::Result<(Self, Lifeline)> {
         if directory.postgres_version()?.is_none() {
             initialize(directory, bin)?;
         }
@@ -65,7 +69,7 @@ impl Postmaster {
         remove_stale_pid_files(directory);
         let inside = inherited_path(directory);
         command.arg("-D").arg(inside.join("data")).arg("-k").arg(inside);
-        command.args(FIXED.iter().flat_map(|setting| ["-c", setting]));
+        command.args(FIXED.iter().chain(overrides).flat_map(|setting| ["-c", setting]));
         let (mut postmaster, lifeline) = Self::spawn(command)?;
 
         let mut said = Vec::new();

@@ -13,7 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
 use crate::directory::{Directory, SOCKET};
-use crate::postmaster::{Lifeline, Postmaster, USER};
+use crate::postmaster::{DISPOSABLE, Lifeline, Postmaster, USER};
 use crate::{DatabaseArgs, NAME_ANOTHER, binaries};
 
 const DATABASE: &str = "postgres";
@@ -51,6 +51,15 @@ pub struct PrivatePostgres {
 impl PrivatePostgres {
     /// Blocks until Postgres accepts connections.
     pub fn open(args: &DatabaseArgs, purpose: Purpose) -> anyhow::Result<Self> {
+        Self::open_with(args, purpose, &[])
+    }
+
+    /// For tests: it does not wait for the disk, so a crash of the machine ruins its data.
+    pub fn open_disposable(args: &DatabaseArgs) -> anyhow::Result<Self> {
+        Self::open_with(args, Purpose::Server, DISPOSABLE)
+    }
+
+    fn open_with(args: &DatabaseArgs, purpose: Purpose, overrides: &'static [&str]) -> anyhow::Result<Self> {
         let data_dir = args.data_dir()?;
         if Directory::is_absent(&data_dir) {
             let absent = format!("there is no database in {}", data_dir.display());
@@ -64,16 +73,22 @@ impl PrivatePostgres {
         let is_alone = matches!(purpose, Purpose::Server | Purpose::Restore);
         let server_lock = is_alone.then(|| lock_out_servers(&directory)).transpose()?;
         let keeper = match wait_for_turn(&directory, is_alone)? {
-            Some(lock) => Some(Keeper::start(directory.clone(), binaries::find(args, &directory)?, lock)?),
+            Some(lock) => {
+                Some(Keeper::start(directory.clone(), binaries::find(args, &directory)?, overrides, lock)?)
+            }
             None => None,
         };
+        let postgres = Self { _keeper: keeper, _server_lock: server_lock, directory };
         if purpose == Purpose::Server {
-            let host = directory.socket_dir();
-            let host = percent_encode(host.as_os_str().as_bytes(), ESCAPED_IN_URL);
-            let url = format!("postgres://{USER}@localhost/{DATABASE}?host={host}");
-            tracing::info!(database_url = %url, "the private Postgres is up");
+            tracing::info!(database_url = %postgres.url(), "the private Postgres is up");
         }
-        Ok(Self { _keeper: keeper, _server_lock: server_lock, directory })
+        Ok(postgres)
+    }
+
+    pub fn url(&self) -> String {
+        let host = self.directory.socket_dir();
+        let host = percent_encode(host.as_os_str().as_bytes(), ESCAPED_IN_URL);
+        format!("postgres://{USER}@localhost/{DATABASE}?host={host}")
     }
 
     pub fn connect_options(&self) -> PgConnectOptions {
@@ -144,13 +159,18 @@ impl SharedLifeline {
 }
 
 impl Keeper {
-    fn start(directory: Arc<Directory>, bin: PathBuf, lock: File) -> anyhow::Result<Self> {
-        let (postmaster, lifeline) = Postmaster::start(&directory, &bin)?;
+    fn start(
+        directory: Arc<Directory>,
+        bin: PathBuf,
+        overrides: &'static [&str],
+        lock: File,
+    ) -> anyhow::Result<Self> {
+        let (postmaster, lifeline) = Postmaster::start(&directory, &bin, overrides)?;
         let lifeline = SharedLifeline(Arc::new(Mutex::new(Some(lifeline))));
         let shared = lifeline.clone();
         let thread = thread::Builder::new().name("postgres".into()).spawn(move || {
             postmaster.wait();
-            restart_until_released(&directory, &bin, &shared);
+            restart_until_released(&directory, &bin, overrides, &shared);
         })?;
         Ok(Self { lifeline, thread: Some(thread), _lock: lock })
     }
@@ -163,13 +183,13 @@ impl Drop for Keeper {
     }
 }
 
-fn restart_until_released(directory: &Directory, bin: &Path, shared: &SharedLifeline) {
+fn restart_until_released(directory: &Directory, bin: &Path, overrides: &[&str], shared: &SharedLifeline) {
     while shared.get().is_some() {
         if !directory.path().join("data").exists() {
             return tracing::error!("the private Postgres stopped, and its data is gone");
         }
         tracing::error!("the private Postgres stopped; starting it again");
-        match Postmaster::start(directory, bin) {
+        match Postmaster::start(directory, bin, overrides) {
             Ok((postmaster, lifeline)) => {
                 match shared.get().as_mut() {
                     Some(kept) => *kept = lifeline,

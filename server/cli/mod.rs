@@ -4,6 +4,7 @@ mod analyze;
 mod backup;
 mod collect;
 pub mod database;
+pub mod embedded;
 mod epilog;
 mod exclude;
 mod import;

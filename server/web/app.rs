@@ -52,10 +52,10 @@ pub struct Shared {
 }
 
 impl App {
-    pub fn new(db: PgPool, catalogue: Catalogue, settings: Settings) -> anyhow::Result<Self> {
+    pub fn new(db: PgPool, catalogue: impl Into<Arc<Catalogue>>, settings: Settings) -> anyhow::Result<Self> {
         let Settings { public_url, auth, delivery, limits } = settings;
         let address = PublicAddress(public_url.map_or_else(|| "http://localhost".parse(), Ok)?);
-        let (names, catalogue) = (Arc::new(Names::default()), Arc::new(catalogue));
+        let (names, catalogue) = (Arc::new(Names::default()), catalogue.into());
         let assessments = Arc::new(Assessments::new(db.clone(), names.clone()));
         let sources = Sources {
             db: db.clone(),

@@ -32,7 +32,7 @@ fn a_name_that_two_tokens_share_revokes_neither() {
 
 #[test]
 fn no_secret_is_stored_listed_or_logged() {
-    let server = Server::start_with(&["--log-level", "debug"]);
+    let server = Server::spawn(&["--log-level", "debug"]);
     let token = server.post("/tokens", json!({"role": "admin"}))["token"].as_str().unwrap().to_owned();
     let listed = server.client(Some(&token)).get("/tokens").to_string();
     let stored = server.database.sql("select tokens::text from tokens; select actions::text from actions");

@@ -56,35 +56,6 @@ fn a_repair_dated_ahead_counts_at_once_or_is_refused() {
 }
 
 #[test]
-fn a_finding_is_new_for_a_week() {
-    let site = Site::of(12);
-    site.run(site.routine(0..16, 2));
-    site.run(strike(site.routine(16..20, 2), "n03", 3, || ecc("n03")));
-    assert_eq!(site.list("offenders")[0]["status"], "new");
-}
-
-#[test]
-fn repairing_a_silent_node_leaves_no_blame_on_its_partner() {
-    let site = Site::of(32);
-    let mut jobs = without("n21", site.routine(0..30, 4));
-    jobs.iter_mut().filter(|job| job.uses("n20")).for_each(|job| job.nodes.push("n21".into()));
-    site.run(strike(jobs, "n20", 4, illegal_access));
-    assert_eq!(site.exclude(), "n[20-21]");
-    site.record("n20", "repaired", 31.0 * DAY);
-    assert_eq!(site.verdicts(), NO_FINDINGS);
-}
-
-#[test]
-fn clearing_one_of_a_group_leaves_the_other() {
-    let site = Site::of(32);
-    let mut jobs = without("n21", site.routine(0..30, 4));
-    jobs.iter_mut().filter(|job| job.uses("n20")).for_each(|job| job.nodes.push("n21".into()));
-    site.run(strike(jobs, "n20", 4, illegal_access));
-    site.record("n21", "cleared", 31.0 * DAY);
-    assert_eq!(site.exclude(), "n20");
-}
-
-#[test]
 fn idle_time_clears_nobody() {
     for is_drained in [true, false] {
         let site = site_with_offender();
@@ -135,16 +106,6 @@ fn a_failure_that_outlives_a_drain_contradicts_it() {
         let effects = of_signature["outcomes"].as_array().unwrap().iter().map(|outcome| &outcome["effect"]);
         assert_eq!(effects.collect_vec(), ["did_not_stop"; 2]);
     }
-}
-
-#[test]
-fn another_nodes_hardware_fault_contradicts_no_drain() {
-    let site = Site::of(0);
-    site.run([Job::on("n1", 1, 0.0).failing(ecc("n1")), Job::on("n2", 1, 7.0 * DAY).failing(ecc("n2"))]);
-    site.record("n1", "drained", 5.0);
-    assert_eq!(site.standing("n1")["outcomes"][0]["effect"], "untested");
-    site.run([Job::on("n3", 1, 3.0 * DAY)]);
-    assert_eq!(site.standing("n1")["outcomes"][0]["effect"], "holding");
 }
 
 #[test]

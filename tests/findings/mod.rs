@@ -1,4 +1,4 @@
-//! Findings, through the API, on histories with a known truth.
+//! The server's part in findings: loading a history, names, SQL and roles. The findings crate tests the method.
 
 mod actions;
 mod clean_work;

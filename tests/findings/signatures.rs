@@ -20,17 +20,6 @@ fn crash(user: usize, day: usize) -> Job {
 }
 
 #[test]
-fn a_node() {
-    let errors = (0..4).map(|day| Job::on("n05", day, day as f64 * 50.0).failing(ecc("n05")));
-    check(errors, "node", "All 4 failures point at n05.");
-}
-
-#[test]
-fn a_user() {
-    check((0..4).map(|day| crash(3, day)), "user", "All 4 failures are u3's");
-}
-
-#[test]
 fn a_code_across_users() {
     let crashes = (0..4).map(|day| crash(day, day).with(json!({"name": "climate"})));
     check(crashes, "code", "jobs named climate, of 4 users");
@@ -42,23 +31,4 @@ fn a_number_of_ranks() {
     let passes = (0..12).map(|hour| sized(Job::on("", 20, f64::from(hour)), 512 << (hour % 4)));
     let crashes = [10_368, 20_736].map(|ranks| sized(crash(20, ranks as usize / 5000), ranks));
     check(passes.chain(crashes), "size", "Only at 10,368 ranks or more: 2 failures; 12 smaller runs passed.");
-}
-
-#[test]
-fn a_second_node() {
-    let passes = (0..3).map(|day| Job::on("n00", 20, f64::from(day) * DAY));
-    let crashes = (3..5).map(|day| Job { nodes: vec!["n01".into(), format!("n0{day}")], ..crash(20, day) });
-    check(passes.chain(crashes), "size", "Passes on one node, fails on two");
-}
-
-#[test]
-fn a_moment() {
-    let crashes = (0..6).map(|user| Job { start: 100.0 + user as f64 / 60.0, ..crash(user, user) });
-    check(crashes, "moment", "All 6 failures struck 6 users in one incident, on 5 March 2025 at 06:00 UTC.");
-}
-
-#[test]
-fn nothing_yet() {
-    check([crash(1, 1)], "nothing", "Too few to tell");
-    check((0..6).map(|day| crash(day, day)), "nothing", "stands out among its 6 failures");
 }

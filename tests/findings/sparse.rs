@@ -29,37 +29,6 @@ fn logs_without_dates_are_not_one_moment() {
 }
 
 #[test]
-fn pasted_crashes_accuse_a_node_only_across_users() {
-    let site = Site::of(0);
-    site.run((0..4).map(|day| pasted(segfault("gpu7"), 1, f64::from(day) * DAY)));
-    assert_eq!(site.verdicts(), NO_FINDINGS);
-    site.run([2, 3].map(|user| pasted(segfault("gpu7"), user, 100.0 * user as f64)));
-    assert_eq!(site.verdicts(), ["suspect gpu7"]);
-}
-
-#[test]
-fn a_cluster_that_uploads_only_failures_still_finds_its_bad_nodes() {
-    let site = Site::of(64);
-    let mut jobs = site.routine(0..30, 4);
-    jobs.iter_mut().step_by(7).for_each(|job| job.log = Some(segfault(&job.nodes[job.user % 4])));
-    jobs.iter_mut().step_by(101).for_each(|job| job.log = Some(ecc(&job.nodes[0])));
-    let jobs = strike(strike(jobs, "n10", 12, || ecc("n10")), "n50", 4, illegal_access);
-    site.run(jobs.into_iter().filter(|job| job.log.is_some()));
-    assert_eq!(site.exclude(), "n[10,50]");
-    assert_eq!(site.verdicts().len(), 2);
-}
-
-#[test]
-fn pasted_logs_add_to_the_accounting() {
-    let site = Site::of(32);
-    site.run(strike(site.routine(0..20, 4), "n04", 20, || ecc("n04")));
-    assert_eq!(site.exclude(), "");
-    site.run([pasted(ecc("n04"), 3, 15.0 * DAY)]);
-    assert_eq!(site.verdicts(), ["offender n04"]);
-    assert_eq!(site.list("offenders")[0]["job_count"], 3);
-}
-
-#[test]
 fn the_exclude_list_uses_the_schedulers_names() {
     let site = Site::of(0);
     let abort = |cname: &str| {

@@ -41,30 +41,10 @@ fn assert_only_suspects(site: &Site, nodes: &[&str]) {
 }
 
 #[test]
-fn one_users_hardware_errors_make_a_suspect_by_every_rule() {
-    let site = busy_site();
-    site.run(in_a_row("n10"));
-    site.run(printing_ecc("n20", (0..8).map(|day| f64::from(day) * DAY + 11.0)));
-    site.record("n30", "repaired", 2.0 * DAY);
-    site.run(printing_ecc("n30", (3..10).map(|day| f64::from(day) * DAY + 23.0)));
-    assert_only_suspects(&site, &["n10", "n20", "n30"]);
-}
-
-#[test]
 fn completed_jobs_that_grep_old_logs_make_a_suspect() {
     let site = busy_site();
     site.run(all_with(in_a_row("n10"), json!({"state": "COMPLETED", "exit_code": 0})));
     assert_only_suspects(&site, &["n10"]);
-}
-
-#[test]
-fn a_retry_loop_that_outnumbers_all_other_jobs_makes_one_suspect() {
-    let site = busy_site();
-    site.run([(1, 30.0), (2, 150.0)].map(|(user, start)| Job::on("n50", user, start).failing(ecc("n50"))));
-    site.run(printing_ecc("n10", (0..900).map(|retry| END + f64::from(retry) / 180.0)));
-    assert_eq!(site.exclude(), "");
-    assert_says(&site.list("offenders")[0]["reason"], "rests on one user's logs");
-    assert_says(&site.standing("n11")["reason"], " in 20 jobs");
 }
 
 #[test]
@@ -94,30 +74,6 @@ fn another_user_the_scheduler_or_a_fault_makes_the_offender() {
 }
 
 #[test]
-fn agreement_from_before_a_repair_or_on_a_neighbour_is_none() {
-    let site = busy_site();
-    site.record("n10", "fault", DAY);
-    site.record("n10", "repaired", 2.0 * DAY);
-    site.run(in_a_row("n10"));
-    let on_both = |job: Job| {
-        Job { nodes: vec!["n20".into(), "n21".into(), "n22".into()], ..job }.failing(ecc("n20") + &ecc("n21"))
-    };
-    site.run(in_a_row("n20").into_iter().map(on_both));
-    site.record("n20", "fault", END + 30.0);
-    assert!(!site.exclude().contains("10") && !site.exclude().contains("21"), "{}", site.exclude());
-    assert_eq!(site.standing("n21")["hardware_errors"], 3);
-}
-
-#[test]
-fn a_run_with_no_user_is_no_second_user() {
-    let site = busy_site();
-    site.run(all_with(in_a_row("n10"), json!({"user": null})));
-    site.run(in_a_row("n20"));
-    site.run(all_with(printing_ecc("n20", [END + 9.0]), json!({"user": null})));
-    assert_only_suspects(&site, &["n10", "n20"]);
-}
-
-#[test]
 fn a_users_own_token_speaks_neither_for_the_scheduler_nor_for_the_cluster() {
     let site = busy_site();
     let token = site.server.post("/tokens", json!({"role": "upload", "user": format!("u{LONER}")}));
@@ -132,17 +88,4 @@ fn a_users_own_token_speaks_neither_for_the_scheduler_nor_for_the_cluster() {
     site.run(all_with(in_a_row("n20")[..1].to_vec(), lost(&ids[0])));
     own.put_log(&format!("/clusters/lab/jobs/{}/logs/more", ids[0]), "starting\n").ok();
     assert_eq!(site.exclude(), "n20");
-}
-
-#[test]
-fn one_account_that_runs_nearly_everything_gets_offenders() {
-    for user in [json!("pipeline"), Value::Null] {
-        let site = Site::of(100);
-        let jobs = [site.routine(0..10, 10), in_a_row("n10")].concat();
-        site.run(all_with(jobs, json!({"user": user})));
-        assert_eq!(site.exclude(), "n10");
-        site.run((0..30).map(|check| Job::on("n00", check % 4, check as f64).lasting(0.1)));
-        site.run(in_a_row("n20"));
-        assert_eq!(site.verdicts(), ["offender n10", "suspect n20"]);
-    }
 }

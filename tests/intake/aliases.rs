@@ -111,7 +111,7 @@ fn a_stated_alias_brings_the_logs_name_into_the_allocation() {
 
 #[test]
 fn the_diagnoses_that_an_alias_changes_hold_up_no_upload_and_outlast_a_kill() {
-    let mut first = Server::start();
+    let mut first = Server::spawn(&[]);
     let log = abort_on("c1-1c0s0n1");
     first.post_jobs(
         (1..=250).map(|id| record(&id.to_string(), json!({"nodes": "nid[00960-00963]", "log": log}))),

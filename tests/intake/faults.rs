@@ -124,7 +124,7 @@ fn while_the_database_is_away_the_answer_is_503() {
 
 #[test]
 fn of_two_servers_on_one_database_either_may_die() {
-    let (mut doomed, ledger) = (Server::start(), Ledger::default());
+    let (mut doomed, ledger) = (Server::spawn(&[]), Ledger::default());
     let survivor = Server::start_on(doomed.database.clone(), &[]);
     ledger.upload_through(&[&doomed.client(Some(ADMIN_TOKEN)), &survivor], || doomed.process.kill());
     ledger.audit(&survivor);
@@ -155,7 +155,7 @@ fn a_connection_cut_in_mid_body_leaves_nothing() {
 
 #[test]
 fn sigterm_finishes_what_is_in_flight() {
-    let mut server = Server::start();
+    let mut server = Server::spawn(&[]);
     let mut stream = begin_upload(&server, 8, "half");
     eventually("the upload is under way", || server.metric("rapsheet_uploads_in_progress") == 1.0);
     server.process.signal(Signal::SIGTERM);
@@ -170,7 +170,7 @@ fn sigterm_finishes_what_is_in_flight() {
 #[test]
 fn uploads_for_one_job_or_the_same_new_nodes_neither_deadlock_nor_duplicate() {
     let first = Server::start();
-    let second = Server::start_on(first.database.clone(), &[]);
+    let second = Server::spawn_on(first.database.clone(), &[]);
     scope(|threads| {
         for (sender, server) in [&*first, &*second].into_iter().cycle().take(8).enumerate() {
             threads.spawn(move || {

@@ -26,7 +26,7 @@ fn metrics_count_uploads_and_offenders() {
 
 #[test]
 fn the_log_is_json_on_request_and_holds_no_token() {
-    let server = Server::start_with(&["--log-json", "--log-level", "debug"]);
+    let server = Server::spawn(&["--log-json", "--log-level", "debug"]);
     server.post("/jobs?secret=in-the-query", record("1", json!({})));
     server.client(Some("a-wrong-token")).api("POST", "/jobs", json!({})).problem(401);
     crate::support::eventually("the refusal is logged", || server.process.log().contains("refused"));

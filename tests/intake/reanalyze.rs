@@ -63,7 +63,7 @@ fn site_rules() -> tempfile::TempDir {
 }
 
 fn start_with_rules(beside: &Server, rules: &tempfile::TempDir) -> Server {
-    Server::start_on(beside.database.clone(), &["--rules-dir", rules.path().to_str().unwrap()])
+    Server::spawn_on(beside.database.clone(), &["--rules-dir", rules.path().to_str().unwrap()])
 }
 
 fn post_failures(server: &Server, ids: std::ops::RangeInclusive<u32>) {
@@ -80,7 +80,7 @@ fn licence_failures(server: &Server) -> String {
 
 #[test]
 fn a_restart_with_a_new_rule_rediagnoses_newest_first_and_outlasts_a_kill() {
-    let (mut first, rules) = (Server::start(), site_rules());
+    let (mut first, rules) = (Server::spawn(&[]), site_rules());
     post_failures(&first, 1..=120);
     let old = signature_of(&first, "1");
     first.api("PATCH", &format!("/signatures/{old}"), json!({"title": "Out of seats"})).ok();
@@ -108,7 +108,7 @@ fn a_restart_with_a_new_rule_rediagnoses_newest_first_and_outlasts_a_kill() {
 
 #[test]
 fn servers_with_different_rules_follow_the_one_that_started_last() {
-    let (mut older, rules) = (Server::start(), site_rules());
+    let (mut older, rules) = (Server::spawn(&[]), site_rules());
     post_failures(&older, 1..=2);
     let newer = start_with_rules(&older, &rules);
     eventually("the older server gives way", || older.process.log().contains("a server with other rules"));

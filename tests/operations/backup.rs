@@ -17,7 +17,7 @@ pub fn restore(file: &Path, database: &Database) -> Command {
     command
 }
 
-fn tables(database: &Database) -> Vec<String> {
+pub fn tables(database: &Database) -> Vec<String> {
     database.sql(
         "select tablename from pg_tables where schemaname = 'public' and tablename !~ '^_sqlx' order by 1",
     )
@@ -47,7 +47,7 @@ fn server_with_one_job() -> Server {
 
 #[test]
 fn every_table_survives_a_trip_through_a_private_postgres() {
-    let server = Server::start();
+    let server = Server::spawn(&[]);
     history::make(&server);
     let Server { process, database: original, .. } = server;
     stop(process);

@@ -24,7 +24,7 @@ pub fn wait_until_all_is_sent(server: &Server, count: usize) {
 
 #[test]
 fn alerts_outlast_an_outage_and_a_restart_and_two_servers_send_each_once() {
-    let (mut server, hook) = (lab(&EAGER), Receiver::webhook());
+    let (mut server, hook) = (Server::spawn_on(lab(&[]).database, &EAGER), Receiver::webhook());
     hook.set(Health::HangingUp);
     add_destination(&server, json!({"kind": "webhook", "address": hook.url()}));
     server.post_jobs(offence(10, "n1", hours_ago(1)));

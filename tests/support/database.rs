@@ -1,45 +1,72 @@
-use std::process::{Command, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use rapsheet_postgres::{PrivatePostgres, Purpose};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use url::Url;
 
-use super::{Serving, binary};
+use super::{parse_flags, rapsheet};
 
-/// Runs a server for the sake of its private Postgres until standard input closes, which it does
-/// however the tests end.
-const HOST: &str = r#"
-unset DATABASE_URL
-dir=$(mktemp -d) && chmod 755 "$dir" || exit
-exec 3<&0
-"$0" serve --listen 127.0.0.1:0 --data-dir "$dir/data" & server=$!
-exec 2>/dev/null
-(read -r _ <&3; kill "$server") &
-wait "$server"
-rm -rf "$dir"
+/// Waits until standard input closes, which it does however the tests end, and then for Postgres to stop.
+const CLEAN_UP: &str = r#"
+read -r _
+while kill -0 "$(head -n 1 "$0/data/postgres/data/postmaster.pid")"; do sleep 0.1; done
+rm -rf "$0"
 "#;
 
-static POSTGRES: LazyLock<(Serving, Url)> = LazyLock::new(|| {
-    let mut command = Command::new("sh");
-    let host =
-        Serving::start(command.args(["-c", HOST]).arg(binary()).stdin(Stdio::piped()).stdout(Stdio::null()));
-    let url = host.logged_after("database_url=").expect("the server logs its database").parse().unwrap();
-    (host, url)
+/// The Postgres that the tests share.
+struct Shared {
+    url: Url,
+    _postgres: PrivatePostgres,
+    _cleaner: Child,
+}
+
+static POSTGRES: LazyLock<Shared> = LazyLock::new(|| {
+    let dir = tempfile::tempdir().unwrap().keep().join("data");
+    let mut cleaner = Command::new("sh");
+    cleaner.args(["-c", CLEAN_UP]).arg(dir.parent().unwrap()).process_group(0);
+    let cleaner = cleaner.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let args = parse_flags(&["--data-dir", dir.to_str().unwrap()], |flag| flag.starts_with("postgres_"));
+    let postgres = if crate::IS_BENCHMARK {
+        PrivatePostgres::open(&args, Purpose::Server).unwrap()
+    } else {
+        PrivatePostgres::open_disposable(&args).unwrap()
+    };
+    Shared { url: postgres.url().parse().unwrap(), _postgres: postgres, _cleaner: cleaner }
 });
 
-/// An empty database in the Postgres that the tests share.
+/// Any command migrates the database that it opens.
+static MIGRATED: LazyLock<Database> = LazyLock::new(|| {
+    let database = Database::create();
+    let output = rapsheet().args(["token", "list"]).env("DATABASE_URL", &database.url).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    database
+});
+
+/// A database in the Postgres that the tests share.
 pub struct Database {
     pub url: String,
     name: String,
 }
 
 impl Database {
+    /// With no tables.
     pub fn create() -> Self {
+        Self::copy_of("template0")
+    }
+
+    /// With this build's tables, and no rows.
+    pub fn migrated() -> Self {
+        Self::copy_of(&MIGRATED.name)
+    }
+
+    fn copy_of(template: &str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        query(POSTGRES.1.as_str(), &format!("create database {name} template template0"));
-        let mut url = POSTGRES.1.clone();
+        query(POSTGRES.url.as_str(), &format!("create database {name} template {template}"));
+        let mut url = POSTGRES.url.clone();
         url.set_path(&name);
         Self { url: url.into(), name }
     }
@@ -64,7 +91,7 @@ impl Database {
 
     /// Cuts every connection and refuses new ones, or takes them again.
     pub fn set_reachable(&self, reachable: bool) {
-        let (postgres, name) = (POSTGRES.1.as_str(), &self.name);
+        let (postgres, name) = (POSTGRES.url.as_str(), &self.name);
         query(postgres, &format!("alter database {name} allow_connections {reachable}"));
         if !reachable {
             query(

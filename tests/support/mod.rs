@@ -3,6 +3,7 @@
 mod client;
 mod database;
 mod disk;
+mod in_process;
 mod process;
 mod server;
 
@@ -20,6 +21,14 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(std::time::Instant::now() < deadline, "still waiting until {what}");
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
+}
+
+/// Reads flags as the program does, but heeds the environment only for those that `from_env` picks by name.
+fn parse_flags<A: clap::Args>(flags: &[&str], from_env: fn(&str) -> bool) -> A {
+    let command = A::augment_args(clap::Command::new("test").no_binary_name(true));
+    let command =
+        command.mut_args(|flag| if from_env(flag.get_id().as_str()) { flag } else { flag.env(None) });
+    A::from_arg_matches(&command.try_get_matches_from(flags).unwrap()).unwrap()
 }
 
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

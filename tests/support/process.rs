@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::in_process::InProcess;
+
 /// The program under test. `RAPSHEET_BINARY` names another build of it.
 pub fn binary() -> PathBuf {
     std::env::var_os("RAPSHEET_BINARY").map_or(env!("CARGO_BIN_EXE_rapsheet").into(), PathBuf::from)
@@ -26,9 +28,15 @@ pub fn rapsheet() -> Command {
 /// A running `rapsheet serve`, killed when dropped.
 pub struct Serving {
     pub url: String,
-    child: Child,
-    log: Arc<Mutex<String>>,
+    host: Host,
 }
+
+enum Host {
+    Process { child: Child, log: Arc<Mutex<String>> },
+    Test { _server: InProcess },
+}
+
+const NO_PROCESS: &str = "only a server from `Server::spawn` has a process and a log of its own";
 
 impl Serving {
     /// Waits until it listens. Panics with its log if it ends first.
@@ -39,7 +47,7 @@ impl Serving {
         let reader = std::thread::spawn(move || {
             lines.map_while(Result::ok).for_each(|line| kept.lock().unwrap().push_str(&(line + "\n")));
         });
-        let mut serving = Self { url: String::new(), child, log };
+        let mut serving = Self { url: String::new(), host: Host::Process { child, log } };
         // Long enough to fetch Postgres on a machine that has none.
         let deadline = Instant::now() + Duration::from_secs(600);
         serving.url = loop {
@@ -52,9 +60,19 @@ impl Serving {
         serving
     }
 
+    pub(super) fn in_process(server: InProcess) -> Self {
+        Self { url: server.url.clone(), host: Host::Test { _server: server } }
+    }
+
+    fn child(&mut self) -> &mut Child {
+        let Host::Process { child, .. } = &mut self.host else { panic!("{NO_PROCESS}") };
+        child
+    }
+
     /// What it has written to standard error.
     pub fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
+        let Host::Process { log, .. } = &self.host else { panic!("{NO_PROCESS}") };
+        log.lock().unwrap().clone()
     }
 
     /// The word that follows `marker` in its log.
@@ -65,7 +83,8 @@ impl Serving {
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        let Host::Process { child, .. } = &self.host else { panic!("{NO_PROCESS}") };
+        child.id()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -73,12 +92,12 @@ impl Serving {
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        self.child.wait().unwrap()
+        self.child().wait().unwrap()
     }
 
     /// As `kill -9`.
     pub fn kill(&mut self) {
-        self.child.kill().unwrap();
+        self.child().kill().unwrap();
         self.wait();
     }
 
@@ -93,6 +112,9 @@ impl Serving {
 
 impl Drop for Serving {
     fn drop(&mut self) {
+        if let Host::Test { .. } = self.host {
+            return;
+        }
         self.kill();
         if std::thread::panicking() {
             eprintln!("--- the server's log\n{}", self.log());
