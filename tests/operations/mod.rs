@@ -6,6 +6,7 @@ pub mod history;
 mod manual;
 mod pooler;
 mod private_postgres;
+mod released;
 mod schema;
 mod server_env;
 mod upgrade;
@@ -72,6 +73,11 @@ impl Drop for DataDir {
             eventually("Postgres has stopped", || self.has_stopped());
         }
     }
+}
+
+/// A file that `tests/fixtures/make` had the first release write.
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/0.1.0").join(name)
 }
 
 fn stop(mut serving: Serving) {
