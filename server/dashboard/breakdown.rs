@@ -19,8 +19,7 @@ const ROWS: usize = 100;
 
 /// Whom a signature strikes, among its newest 5,000 jobs. Each list holds the 100 most frequent.
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = SignatureBreakdown)]
-pub struct Breakdown {
+pub struct SignatureBreakdown {
     /// How many jobs this covers.
     pub job_count: usize,
     pub node_hours: f64,
@@ -63,7 +62,7 @@ pub struct SizeShare {
     pub job_count: usize,
 }
 
-pub async fn of(sources: &Sources, scope: &Scope, failures: &[Occurrence]) -> Result<Breakdown> {
+pub async fn of(sources: &Sources, scope: &Scope, failures: &[Occurrence]) -> Result<SignatureBreakdown> {
     let placed = failures.iter().filter(|failure| !failure.origin_ids.is_empty());
     let cluster_ids = placed.clone().map(|failure| failure.cluster_id).unique().collect_vec();
     let directories = sources.names.directories(&sources.db, scope, &cluster_ids).await?;
@@ -80,7 +79,7 @@ pub async fn of(sources: &Sources, scope: &Scope, failures: &[Occurrence]) -> Re
         Some(NodeShare { cluster: scope.cluster(cluster)?.name.clone(), name, job_count })
     };
     let clusters = failures.iter().filter_map(|failure| scope.cluster(failure.cluster_id));
-    Ok(Breakdown {
+    Ok(SignatureBreakdown {
         job_count: failures.len(),
         node_hours: failures
             .iter()

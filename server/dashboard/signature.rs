@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::breakdown;
-use super::breakdown::Breakdown;
+use super::breakdown::SignatureBreakdown;
 use super::signatures::Summary;
 use super::trend::Course;
 use crate::assessments::{Conclusion, Freshness, Outcome};
@@ -43,8 +43,8 @@ pub struct SignatureDetail {
     /// The most limited first.
     pub known_fixes: Vec<KnownFix>,
     /// For each cluster on which it occurred of late.
-    pub findings: Vec<ClusterFindings>,
-    pub breakdown: Breakdown,
+    pub findings: Vec<SignatureFindings>,
+    pub breakdown: SignatureBreakdown,
     /// Its newest jobs; the job list has the others.
     pub jobs: Vec<JobSummary>,
     /// The signatures that it stands for as well.
@@ -56,8 +56,7 @@ pub struct SignatureDetail {
 
 /// What one cluster's recent jobs say of a signature.
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = SignatureFindings)]
-pub struct ClusterFindings {
+pub struct SignatureFindings {
     pub cluster: ClusterName,
     pub window: assessments::Window,
     /// What it follows.
@@ -97,7 +96,7 @@ pub async fn get(
     for cluster in struck {
         let assessment = sources.assessments.usual(cluster, freshness).await?;
         let outcomes = || assessment.outcomes_of_signature(&found.signature.id);
-        findings.extend(assessment.conclusion(&found.signature.id).map(|conclusion| ClusterFindings {
+        findings.extend(assessment.conclusion(&found.signature.id).map(|conclusion| SignatureFindings {
             cluster: cluster.name.clone(),
             window: assessment.window.clone(),
             conclusion: conclusion.clone(),

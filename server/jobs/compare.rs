@@ -40,9 +40,9 @@ pub struct Comparison {
     /// How many of them have no allocation on record.
     pub without_allocation: usize,
     /// The nodes that all of them held.
-    pub common: NodeSet,
+    pub common: ComparedNodeSet,
     /// Those of `common` that ran no passing job.
-    pub common_untried: NodeSet,
+    pub common_untried: ComparedNodeSet,
     /// The nodes that two or more held, the most suspicious first.
     pub groups: Vec<SharedNodes>,
     pub group_count: usize,
@@ -51,8 +51,7 @@ pub struct Comparison {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = ComparedNodeSet)]
-pub struct NodeSet {
+pub struct ComparedNodeSet {
     /// Under the scheduler's names.
     pub hostlist: String,
     pub count: usize,
@@ -62,7 +61,7 @@ pub struct NodeSet {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct SharedNodes {
     #[serde(flatten)]
-    pub nodes: NodeSet,
+    pub nodes: ComparedNodeSet,
     /// The compared runs that held them.
     pub run_ids: Vec<i64>,
     /// Those whose failure arose on them.
@@ -116,7 +115,7 @@ pub async fn compare(db: &PgPool, names: &Names, selection: &Selection) -> Resul
     let group = |((run_ids, origin_run_ids, _), nodes): (_, Vec<usize>)| {
         let passing_jobs = nodes.iter().map(|&node| passed[node]).minmax();
         let (min_passing_jobs, max_passing_jobs) = passing_jobs.into_option().unwrap_or_default();
-        let nodes = NodeSet::of(&directory, nodes.iter());
+        let nodes = ComparedNodeSet::of(&directory, nodes.iter());
         SharedNodes { nodes, run_ids, origin_run_ids, min_passing_jobs, max_passing_jobs }
     };
     let groups = alike.into_group_map();
@@ -128,8 +127,8 @@ pub async fn compare(db: &PgPool, names: &Names, selection: &Selection) -> Resul
     Ok(Comparison {
         cluster: cluster.name.clone(),
         without_allocation: ids.len() - allocations.len(),
-        common_untried: NodeSet::of(&directory, common.iter().filter(|&&node| passed[node] == 0)),
-        common: NodeSet::of(&directory, common.iter()),
+        common_untried: ComparedNodeSet::of(&directory, common.iter().filter(|&&node| passed[node] == 0)),
+        common: ComparedNodeSet::of(&directory, common.iter()),
         groups: groups.map(group).collect(),
         group_count,
         passing_job_count: passing.len(),
@@ -144,7 +143,7 @@ fn by_node<'a>(directory: &Directory, runs: impl Iterator<Item = (i64, &'a [i32]
     pairs.sorted_unstable().dedup().into_group_map()
 }
 
-impl NodeSet {
+impl ComparedNodeSet {
     fn of<'a>(directory: &Directory, nodes: impl Iterator<Item = &'a usize>) -> Self {
         let names = nodes.map(|&node| &directory.nodes()[node].scheduler_name).collect_vec();
         Self { count: names.len(), hostlist: Hostlist::fold_sorted(names).as_str().into() }

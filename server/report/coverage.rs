@@ -18,8 +18,7 @@ const SHORTEST_GAP_HOURS: f64 = 2.0;
 const SURE_GAP_HOURS: f64 = 24.0;
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportCoverage)]
-pub struct Coverage {
+pub struct ReportCoverage {
     /// All of this in sentences.
     pub notes: Vec<String>,
     pub jobs_without_log: i64,
@@ -29,7 +28,7 @@ pub struct Coverage {
     /// Jobs with no time of their own, which count on the day of their upload.
     pub jobs_without_time: i64,
     /// Oldest first.
-    pub gaps: Capped<Gap>,
+    pub gaps: Capped<ReportGap>,
     pub gap_hours: f64,
     /// The same for the period before.
     pub gap_hours_before: f64,
@@ -37,14 +36,13 @@ pub struct Coverage {
 
 /// A stretch in which no job ended, too long for this cluster.
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportGap)]
-pub struct Gap {
+pub struct ReportGap {
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
     pub hours: f64,
 }
 
-impl Coverage {
+impl ReportCoverage {
     pub async fn of(
         db: &PgPool,
         cluster: &Cluster,
@@ -60,7 +58,7 @@ impl Coverage {
             queries::gaps(db, cluster, &totals.period, shortest),
             queries::gaps(db, cluster, &before.period, shortest),
         )?;
-        let hours = |gaps: &[Gap]| gaps.iter().fold(0.0, |sum, gap| sum + gap.hours);
+        let hours = |gaps: &[ReportGap]| gaps.iter().fold(0.0, |sum, gap| sum + gap.hours);
         let mut coverage = Self {
             notes: Vec::new(),
             jobs_without_log: missing.jobs_without_log,

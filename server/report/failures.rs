@@ -21,8 +21,7 @@ use crate::jobs::failed_runs::FailedRun;
 const MOST_ROWS: usize = 1_000_000;
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportFailure)]
-pub struct Failure {
+pub struct ReportFailure {
     pub at: DateTime<Utc>,
     pub job_id: String,
     pub run_id: i64,
@@ -41,7 +40,7 @@ pub struct Failure {
 }
 
 /// The period's failures, newest first, as far as the format shows them.
-pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
+pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<ReportFailure>> {
     let Request { sources, cluster, period, .. } = request;
     let limit = match format {
         Format::Html | Format::Md => return Ok(Vec::new()),
@@ -65,7 +64,7 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<Failure>> {
         let (signature_id, signature, cause) = error.clone();
         let (job_id, url) = audience.job(&links, &row.job_id, row.run_id);
         let origin = row.origin_ids.iter().filter_map(|&id| directory.by_name_id(id));
-        Failure {
+        ReportFailure {
             at: row.at,
             url,
             job_id,

@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use audience::Audience;
 use chrono::{DateTime, Utc};
-use coverage::Coverage;
-use failures::Failure;
+use coverage::ReportCoverage;
+use failures::ReportFailure;
 pub use links::Links;
 use list::Capped;
 use nodes::{Action, Finding, Incident, NodeToCheck};
@@ -29,7 +29,7 @@ use rapsheet_ingest::job::ClusterName;
 use rapsheet_ingest::nodes::Hostlist;
 pub use render::Format;
 use serde::{Deserialize, Serialize};
-use signatures::Signatures;
+use signatures::ReportSignatures;
 pub use totals::Totals;
 use utoipa::{IntoParams, ToSchema};
 
@@ -73,11 +73,11 @@ pub struct Report {
     pub before: Totals,
     /// The eight weeks up to the period's end, oldest first.
     pub trend: Vec<Totals>,
-    pub signatures: Signatures,
+    pub signatures: ReportSignatures,
     pub incidents: Capped<Incident>,
-    pub coverage: Coverage,
+    pub coverage: ReportCoverage,
     /// The newest 1,000 of `totals.failure_count`. The CSV and the workbook hold them all.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<ReportFailure>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -138,7 +138,7 @@ impl<'a> Request<'a> {
         let (assessment, (totals, before, trend), signatures, failures) = tokio::try_join!(
             self.sources.assessments.get(cluster, &window, assessments::Freshness::Current),
             self.figures(),
-            Signatures::of(self),
+            ReportSignatures::of(self),
             failures::of(self, format),
         )?;
         let to_check = assessment.to_check.iter().map(|check| NodeToCheck::new(self, check));
@@ -157,7 +157,7 @@ impl<'a> Request<'a> {
             to_check_earlier: to_check.filter(|check| !period.contains(check.at)).collect(),
             actions: nodes::actions(self, &assessment.outcomes).await?,
             incidents: nodes::incidents(self, &assessment.incidents),
-            coverage: Coverage::of(db, cluster, &totals, &before, &self.audience).await?,
+            coverage: ReportCoverage::of(db, cluster, &totals, &before, &self.audience).await?,
             totals,
             before,
             trend,

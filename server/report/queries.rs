@@ -5,7 +5,7 @@ use rapsheet_ingest::diagnosis::Domain;
 use sqlx::PgPool;
 
 use super::Period;
-use super::coverage::Gap;
+use super::coverage::ReportGap;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 
@@ -72,9 +72,14 @@ pub async fn missing_facts(db: &PgPool, cluster: &Cluster, period: &Period) -> R
 }
 
 /// The stretches of at least this many hours in which no run ended, oldest first.
-pub async fn gaps(db: &PgPool, cluster: &Cluster, period: &Period, shortest_hours: f64) -> Result<Vec<Gap>> {
+pub async fn gaps(
+    db: &PgPool,
+    cluster: &Cluster,
+    period: &Period,
+    shortest_hours: f64,
+) -> Result<Vec<ReportGap>> {
     let query = sqlx::query_as!(
-        Gap,
+        ReportGap,
         r#"with ends as (select at from runs where cluster_id = $1 and at >= $2 and at < $3 union all select $3),
                 pauses as (select lag(at, 1, $2) over (order by at) as since, at from ends)
            select since as "from!", at as "to!", date_part('epoch', at - since) / 3600 as "hours!"

@@ -11,19 +11,17 @@ use crate::dashboard::signatures::Status;
 
 /// The period's signatures, each list with the most frequent first.
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportSignatures)]
-pub struct Signatures {
+pub struct ReportSignatures {
     /// All of them. Muted ones come last.
-    pub top: Capped<Signature>,
+    pub top: Capped<ReportSignature>,
     /// Those that the cluster met for the first time.
-    pub new: Capped<Signature>,
+    pub new: Capped<ReportSignature>,
     /// Those that failed a job after they were resolved.
-    pub returning: Capped<Signature>,
+    pub returning: Capped<ReportSignature>,
 }
 
 #[derive(Clone, Serialize, ToSchema)]
-#[schema(as = ReportSignature)]
-pub struct Signature {
+pub struct ReportSignature {
     pub id: String,
     pub title: String,
     pub domain: Domain,
@@ -37,11 +35,11 @@ pub struct Signature {
     pub url: String,
 }
 
-impl Signatures {
+impl ReportSignatures {
     pub async fn of(request: &Request<'_>) -> Result<Self> {
         let Request { sources, cluster, period, .. } = request;
         let rows = queries::signatures(&sources.db, cluster, period);
-        let all: Vec<_> = rows.await?.into_iter().map(|row| Signature::new(request, row)).collect();
+        let all: Vec<_> = rows.await?.into_iter().map(|row| ReportSignature::new(request, row)).collect();
         let with = |status| all.iter().filter(|signature| signature.status == status).cloned().collect();
         Ok(Self {
             new: with(Status::New),
@@ -51,7 +49,7 @@ impl Signatures {
     }
 }
 
-impl Signature {
+impl ReportSignature {
     fn new(request: &Request<'_>, row: SignatureRow) -> Self {
         // As in the dashboard's list, but as of the period's end.
         let status = match row.resolved_at.filter(|&resolved| resolved < request.period.to) {

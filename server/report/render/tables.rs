@@ -6,9 +6,9 @@ use strum::VariantArray;
 use super::table::{Cell, Table};
 use crate::assessments::Effect;
 use crate::dashboard::signatures::Status;
-use crate::report::failures::Failure;
+use crate::report::failures::ReportFailure;
 use crate::report::nodes::{Evidence, NodeToCheck};
-use crate::report::signatures::Signature;
+use crate::report::signatures::ReportSignature;
 use crate::report::totals::{Losses, Side};
 use crate::report::{Capped, Report, Totals};
 
@@ -30,7 +30,7 @@ pub const FAILURE_COLUMNS: [&str; 14] = [
     "url",
 ];
 
-pub fn failure(failure: &Failure) -> [Cell<'_>; FAILURE_COLUMNS.len()] {
+pub fn failure(failure: &ReportFailure) -> [Cell<'_>; FAILURE_COLUMNS.len()] {
     [
         Cell::Time(failure.at),
         Cell::text(&failure.job_id),
@@ -171,7 +171,7 @@ pub fn trend(report: &Report) -> Table<'_> {
     Table::new(report.period.time_zone, columns, rows)
 }
 
-pub fn signatures<'a>(report: &'a Report, list: &'a Capped<Signature>) -> Table<'a> {
+pub fn signatures<'a>(report: &'a Report, list: &'a Capped<ReportSignature>) -> Table<'a> {
     let before = if report.period.is_week() { "Week before" } else { "Period before" };
     let columns = ["Signature", "Status", "Domain", "Failures", before, "Users", "Node-hours lost"];
     Table::of_list(report.period.time_zone, list, columns, |signature| {
