@@ -1,4 +1,4 @@
-//! Whom a signature strikes.
+//! A signature's failures by cluster, node, user, code and size.
 
 use std::cmp::Reverse;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
-use super::{Audience, Capped, Totals, queries};
+use super::{Audience, Capped, ReportTotals, queries};
 use crate::base::error::Result;
 use crate::base::text::format::{count, number, percent};
 use crate::clusters::Cluster;
@@ -46,11 +46,11 @@ impl ReportCoverage {
     pub async fn of(
         db: &PgPool,
         cluster: &Cluster,
-        totals: &Totals,
-        before: &Totals,
+        totals: &ReportTotals,
+        before: &ReportTotals,
         audience: &Audience,
     ) -> Result<Self> {
-        let pause = |totals: &Totals| totals.period.hours_passed() / totals.job_count.max(1) as f64;
+        let pause = |totals: &ReportTotals| totals.period.hours_passed() / totals.job_count.max(1) as f64;
         let shortest =
             (GAP_PAUSES * pause(totals).min(pause(before))).clamp(SHORTEST_GAP_HOURS, SURE_GAP_HOURS);
         let (missing, gaps, gaps_before) = tokio::try_join!(
@@ -76,7 +76,7 @@ impl ReportCoverage {
     }
 
     /// How much of the period lies in gaps, if any does.
-    pub fn gap_note(&self, totals: &Totals) -> Option<String> {
+    pub fn gap_note(&self, totals: &ReportTotals) -> Option<String> {
         let hours = number(totals.period.hours_passed());
         let lack = if is_all_gaps(self.gap_hours, totals) {
             format!(
@@ -90,7 +90,12 @@ impl ReportCoverage {
         (self.gaps.count > 0).then(|| format!("{lack}: uploads stopped, or the machine stood still."))
     }
 
-    fn notes(&self, totals: &Totals, before: &Totals, no_log_reason: Option<String>) -> Vec<String> {
+    fn notes(
+        &self,
+        totals: &ReportTotals,
+        before: &ReportTotals,
+        no_log_reason: Option<String>,
+    ) -> Vec<String> {
         let (jobs, failures, noun) = (totals.job_count, totals.losses.failure_count, totals.period.noun());
         if !totals.has_data() {
             return vec![format!(
@@ -146,6 +151,6 @@ impl ReportCoverage {
 }
 
 /// Whether the gaps, as printed, fill the period.
-fn is_all_gaps(gap_hours: f64, totals: &Totals) -> bool {
+fn is_all_gaps(gap_hours: f64, totals: &ReportTotals) -> bool {
     number(gap_hours) == number(totals.period.hours_passed())
 }

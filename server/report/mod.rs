@@ -23,14 +23,14 @@ use coverage::ReportCoverage;
 use failures::ReportFailure;
 pub use links::Links;
 use list::Capped;
-use nodes::{Action, Finding, Incident, NodeToCheck};
+use nodes::{ReportAction, ReportFinding, ReportIncident, ReportNodeToCheck};
 use outside::Outside;
 use rapsheet_ingest::job::ClusterName;
 use rapsheet_ingest::nodes::Hostlist;
 pub use render::Format;
 use serde::{Deserialize, Serialize};
 use signatures::ReportSignatures;
-pub use totals::Totals;
+pub use totals::ReportTotals;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::assessments;
@@ -57,24 +57,24 @@ pub struct Report {
     /// A few plain sentences.
     pub summary: Vec<String>,
     /// The nodes that need action: offenders, suspects, then regions, each led by the news.
-    pub findings: Capped<Finding>,
+    pub findings: Capped<ReportFinding>,
     /// The findings of a week earlier that no longer stand.
-    pub gone: Capped<Finding>,
+    pub gone: Capped<ReportFinding>,
     /// The offenders, under the scheduler's names.
     pub exclude: Hostlist,
     /// The nodes that had a hardware error in the period and are not accused, newest first.
-    pub to_check: Capped<NodeToCheck>,
+    pub to_check: Capped<ReportNodeToCheck>,
     /// Those whose error came earlier, and that have not been repaired or cleared.
-    pub to_check_earlier: Capped<NodeToCheck>,
+    pub to_check_earlier: Capped<ReportNodeToCheck>,
     /// What was done in the period, and earlier actions that failed in it. Those that failed lead.
-    pub actions: Capped<Action>,
-    pub totals: Totals,
+    pub actions: Capped<ReportAction>,
+    pub totals: ReportTotals,
     /// The same number of days just before.
-    pub before: Totals,
+    pub before: ReportTotals,
     /// The eight weeks up to the period's end, oldest first.
-    pub trend: Vec<Totals>,
+    pub trend: Vec<ReportTotals>,
     pub signatures: ReportSignatures,
-    pub incidents: Capped<Incident>,
+    pub incidents: Capped<ReportIncident>,
     pub coverage: ReportCoverage,
     /// The newest 1,000 of `totals.failure_count`. The CSV and the workbook hold them all.
     pub failures: Vec<ReportFailure>,
@@ -141,7 +141,7 @@ impl<'a> Request<'a> {
             ReportSignatures::of(self),
             failures::of(self, format),
         )?;
-        let to_check = assessment.to_check.iter().map(|check| NodeToCheck::new(self, check));
+        let to_check = assessment.to_check.iter().map(|check| ReportNodeToCheck::new(self, check));
         let mut report = Report {
             cluster: cluster.name.clone(),
             period: period.clone(),
@@ -151,7 +151,7 @@ impl<'a> Request<'a> {
             url: self.links.report(period),
             summary: Vec::new(),
             findings: nodes::findings(self, &assessment.findings),
-            gone: assessment.gone.iter().map(|finding| Finding::new(self, finding)).collect(),
+            gone: assessment.gone.iter().map(|finding| ReportFinding::new(self, finding)).collect(),
             exclude: assessment.exclude.clone(),
             to_check: to_check.clone().filter(|check| period.contains(check.at)).collect(),
             to_check_earlier: to_check.filter(|check| !period.contains(check.at)).collect(),
@@ -169,14 +169,14 @@ impl<'a> Request<'a> {
     }
 
     /// The totals of the period, of the one before, and of each week of the trend.
-    async fn figures(&self) -> Result<(Totals, Totals, Vec<Totals>)> {
+    async fn figures(&self) -> Result<(ReportTotals, ReportTotals, Vec<ReportTotals>)> {
         let (db, cluster) = (&self.sources.db, self.cluster);
-        let trend = Totals::of_each(db, cluster, self.period.weeks_to_its_end(TREND_WEEKS)).await?;
+        let trend = ReportTotals::of_each(db, cluster, self.period.weeks_to_its_end(TREND_WEEKS)).await?;
         let [before, totals] = match trend.last_chunk() {
             Some(last_two) if self.period.is_week() => last_two.clone(),
             _ => [
-                Totals::of(db, cluster, self.period.previous()).await?,
-                Totals::of(db, cluster, self.period.clone()).await?,
+                ReportTotals::of(db, cluster, self.period.previous()).await?,
+                ReportTotals::of(db, cluster, self.period.clone()).await?,
             ],
         };
         Ok((totals, before, trend))

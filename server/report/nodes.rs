@@ -23,8 +23,7 @@ const CITED: usize = 8;
 
 /// A failed job that something rests on.
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportEvidence)]
-pub struct Evidence {
+pub struct ReportEvidence {
     pub job_id: String,
     pub run_id: i64,
     pub at: DateTime<Utc>,
@@ -33,8 +32,7 @@ pub struct Evidence {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportFinding)]
-pub struct Finding {
+pub struct ReportFinding {
     /// The node's name, or the hostlist of several.
     pub name: String,
     /// The first 1,000.
@@ -47,7 +45,7 @@ pub struct Finding {
     pub reason: String,
     pub next_step: String,
     /// The newest of `job_count`.
-    pub jobs: Vec<Evidence>,
+    pub jobs: Vec<ReportEvidence>,
     pub job_count: usize,
     pub fault_count: usize,
     pub node_hours_lost: f64,
@@ -59,13 +57,12 @@ pub struct Finding {
 
 /// A node with a hardware error that is no offender or suspect.
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportNodeToCheck)]
-pub struct NodeToCheck {
+pub struct ReportNodeToCheck {
     pub node: NodeName,
     /// The title of its latest hardware error's signature, and that error's time and job.
     pub error: String,
     pub at: DateTime<Utc>,
-    pub job: Option<Evidence>,
+    pub job: Option<ReportEvidence>,
     pub hardware_errors: usize,
     pub clean_jobs_since: usize,
     pub out_since: Option<DateTime<Utc>>,
@@ -73,8 +70,7 @@ pub struct NodeToCheck {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportAction)]
-pub struct Action {
+pub struct ReportAction {
     pub node: NodeName,
     pub kind: EventKind,
     pub at: DateTime<Utc>,
@@ -87,19 +83,18 @@ pub struct Action {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = ReportIncident)]
-pub struct Incident {
+pub struct ReportIncident {
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
     pub summary: String,
     /// The first of `job_count`.
-    pub jobs: Vec<Evidence>,
+    pub jobs: Vec<ReportEvidence>,
     pub job_count: usize,
     pub user_count: usize,
     pub node_hours_lost: f64,
 }
 
-impl Evidence {
+impl ReportEvidence {
     fn new(request: &Request<'_>, run: &CitedRun) -> Self {
         let (job_id, url) = request.audience.job(&request.links, &run.job_id, run.run_id);
         Self {
@@ -116,7 +111,7 @@ impl Evidence {
     }
 }
 
-impl Finding {
+impl ReportFinding {
     pub fn new(request: &Request<'_>, finding: &assessments::Finding) -> Self {
         let (name, url) = request.links.finding(finding);
         Self {
@@ -128,7 +123,7 @@ impl Finding {
             status: finding.status,
             reason: request.audience.finding(finding),
             next_step: finding.next_step.clone(),
-            jobs: Evidence::first_of(request, &finding.runs),
+            jobs: ReportEvidence::first_of(request, &finding.runs),
             job_count: finding.job_count,
             fault_count: finding.fault_count,
             node_hours_lost: finding.node_hours_lost,
@@ -153,13 +148,13 @@ impl Finding {
     }
 }
 
-impl NodeToCheck {
+impl ReportNodeToCheck {
     pub fn new(request: &Request<'_>, check: &assessments::NodeToCheck) -> Self {
         Self {
             node: check.node.clone(),
             error: request.audience.title(&check.signature),
             at: check.at,
-            job: check.run.as_ref().map(|run| Evidence::new(request, run)),
+            job: check.run.as_ref().map(|run| ReportEvidence::new(request, run)),
             hardware_errors: check.hardware_errors,
             clean_jobs_since: check.clean_jobs_since,
             out_since: check.out_since,
@@ -168,7 +163,7 @@ impl NodeToCheck {
     }
 }
 
-impl Action {
+impl ReportAction {
     fn new(request: &Request<'_>, event: &NodeEvent, outcome: Option<&Outcome>) -> Self {
         Self {
             node: event.node.clone(),
@@ -188,15 +183,15 @@ impl Action {
 }
 
 /// Within each verdict, what has changed comes first and what is drained already last.
-pub fn findings(request: &Request<'_>, all: &[assessments::Finding]) -> Capped<Finding> {
+pub fn findings(request: &Request<'_>, all: &[assessments::Finding]) -> Capped<ReportFinding> {
     let urgency = |it: &&assessments::Finding| {
         let verdict = (it.verdict == Verdict::Region, it.verdict == Verdict::Suspect);
         (verdict, it.out_since.is_some(), it.status == Status::Continuing)
     };
-    all.iter().sorted_by_key(urgency).map(|finding| Finding::new(request, finding)).collect()
+    all.iter().sorted_by_key(urgency).map(|finding| ReportFinding::new(request, finding)).collect()
 }
 
-pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capped<Action>> {
+pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capped<ReportAction>> {
     let Request { sources, cluster, period, .. } = request;
     let failed_in_period = |outcome: &&Outcome| outcome.last_failed.is_some_and(|at| period.contains(at));
     let mut done =
@@ -207,18 +202,18 @@ pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capp
         done.extend(events::all(&sources.db, &sources.names, cluster, &filter).await?);
     }
     let outcomes: HashMap<_, _> = outcomes.iter().map(|outcome| (outcome.event.id, outcome)).collect();
-    let action = |event: &NodeEvent| Action::new(request, event, outcomes.get(&event.id).copied());
+    let action = |event: &NodeEvent| ReportAction::new(request, event, outcomes.get(&event.id).copied());
     let actions = done.iter().unique_by(|event| event.id).map(action);
     Ok(actions.sorted_by_key(|it| Reverse((it.has_failed(), it.effect.is_some(), it.at))).collect())
 }
 
 /// Those that touch the period.
-pub fn incidents(request: &Request<'_>, all: &[assessments::Incident]) -> Capped<Incident> {
-    let incident = |incident: &assessments::Incident| Incident {
+pub fn incidents(request: &Request<'_>, all: &[assessments::Incident]) -> Capped<ReportIncident> {
+    let incident = |incident: &assessments::Incident| ReportIncident {
         from: incident.from,
         to: incident.to,
         summary: request.audience.incident(incident),
-        jobs: Evidence::first_of(request, &incident.runs),
+        jobs: ReportEvidence::first_of(request, &incident.runs),
         job_count: incident.job_count,
         user_count: incident.user_count,
         node_hours_lost: incident.node_hours_lost,

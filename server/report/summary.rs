@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Report;
-use super::nodes::Finding;
+use super::nodes::ReportFinding;
 use crate::assessments::{Effect, Status, Verdict};
 use crate::base::text::format::{count, list, number, percent};
 
@@ -71,7 +71,7 @@ fn losses(Report { totals, .. }: &Report) -> Option<String> {
     })
 }
 
-fn with_verdict(report: &Report, verdict: Verdict) -> impl Iterator<Item = &Finding> {
+fn with_verdict(report: &Report, verdict: Verdict) -> impl Iterator<Item = &ReportFinding> {
     report.findings.items.iter().filter(move |finding| finding.verdict == verdict)
 }
 
@@ -81,7 +81,7 @@ fn offenders(report: &Report) -> Option<String> {
     if all == 0 {
         return report.totals.has_data().then(|| "No node is an offender.".into());
     }
-    let is_named = |finding: &&&Finding| all <= NAMED || finding.status != Status::Continuing;
+    let is_named = |finding: &&&ReportFinding| all <= NAMED || finding.status != Status::Continuing;
     let named = offenders.iter().filter(is_named).take(NAMED);
     let mut names = named.map(|finding| format!("{} ({})", finding.name, finding.status)).collect_vec();
     let names = match all - names.len() {

@@ -28,8 +28,7 @@ pub struct ReportDomain {
 }
 
 #[derive(Clone, Serialize, ToSchema)]
-#[schema(as = ReportTotals)]
-pub struct Totals {
+pub struct ReportTotals {
     pub period: Period,
     /// Zero means that there are no data, not that all was well.
     pub job_count: i64,
@@ -58,7 +57,7 @@ impl Side {
     }
 }
 
-impl Totals {
+impl ReportTotals {
     pub async fn of(db: &PgPool, cluster: &Cluster, period: Period) -> Result<Self> {
         let days = totals::losses(db, cluster, period.days()).await?;
         let job_count = totals::run_count(db, cluster, period.days()).await?;

@@ -7,7 +7,7 @@ use super::{Format, file_stem, html, outline, tables, xlsx};
 use crate::assessments::Verdict;
 use crate::base::text::format::count;
 use crate::report::Report;
-use crate::report::nodes::Finding;
+use crate::report::nodes::ReportFinding;
 
 const FINDINGS: usize = 10;
 
@@ -29,7 +29,7 @@ pub struct Attachment {
 #[template(path = "report/mail.html")]
 struct Rich<'a> {
     report: &'a Report,
-    findings: &'a [Finding],
+    findings: &'a [ReportFinding],
     figures: Table<'a>,
 }
 
@@ -37,7 +37,7 @@ struct Rich<'a> {
 #[template(path = "report/mail.txt")]
 struct Plain<'a> {
     report: &'a Report,
-    findings: &'a [Finding],
+    findings: &'a [ReportFinding],
 }
 
 impl Letter {

@@ -9,7 +9,7 @@ use super::table::{Cell, Table};
 use super::{outline, tables};
 use crate::base::text::defused;
 use crate::report::Report;
-use crate::report::nodes::Finding;
+use crate::report::nodes::ReportFinding;
 
 pub struct Markdown<'a>(pub &'a Report);
 
@@ -46,7 +46,7 @@ fn list(f: &mut Formatter<'_>, items: &[String]) -> fmt::Result {
     writeln!(f, "{}\n", items.iter().map(|item| format!("- {}", escaped(item))).join("\n"))
 }
 
-fn finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
+fn finding(f: &mut Formatter<'_>, finding: &ReportFinding) -> fmt::Result {
     let alias = finding.scheduler_name().map(|name| format!(" ({})", escaped(name))).unwrap_or_default();
     let name = link(&finding.name, &finding.url);
     writeln!(

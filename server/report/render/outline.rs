@@ -6,9 +6,9 @@ use super::table::Table;
 use super::tables;
 use crate::base::text::format::{Time, count, number};
 use crate::report::charts::{Series, StackedBars};
-use crate::report::nodes::Finding;
+use crate::report::nodes::ReportFinding;
 use crate::report::totals::Losses;
-use crate::report::{Report, Totals};
+use crate::report::{Report, ReportTotals};
 
 /// How many findings and rows a document has room for. The workbook has the rest.
 const FINDINGS: usize = 25;
@@ -26,7 +26,7 @@ pub enum Block<'a> {
     Remark(String),
     List(&'a [String]),
     Exclude(&'a str),
-    Findings(&'a [Finding]),
+    Findings(&'a [ReportFinding]),
     Table(Table<'a>),
     Charts(Vec<StackedBars>),
 }
@@ -96,7 +96,7 @@ fn losses(report: &Report) -> Vec<Block<'_>> {
     } else {
         blocks.push(Block::Remark(format!("There are no data for this {}.", report.period.noun())));
     }
-    if report.trend.iter().any(Totals::has_data) {
+    if report.trend.iter().any(ReportTotals::has_data) {
         let charts = [
             chart(report, "Failures", |losses| losses.failure_count as f64),
             chart(report, "Node-hours lost", |losses| losses.node_hours_lost),
@@ -124,7 +124,7 @@ fn time_between_node_failures(Report { totals, before, period, coverage, .. }: &
 }
 
 fn chart(report: &Report, title: &str, value: fn(Losses) -> f64) -> StackedBars {
-    let label = |week: &Totals| match week.period.is_week() {
+    let label = |week: &ReportTotals| match week.period.is_week() {
         true => week.period.first_day.format("W%V").to_string(),
         false => week.period.first_day.format("%-d %b").to_string(),
     };

@@ -7,10 +7,10 @@ use super::table::{Cell, Table};
 use crate::assessments::Effect;
 use crate::dashboard::signatures::Status;
 use crate::report::failures::ReportFailure;
-use crate::report::nodes::{Evidence, NodeToCheck};
+use crate::report::nodes::{ReportEvidence, ReportNodeToCheck};
 use crate::report::signatures::ReportSignature;
 use crate::report::totals::{Losses, Side};
-use crate::report::{Capped, Report, Totals};
+use crate::report::{Capped, Report, ReportTotals};
 
 /// Programs rely on these names.
 pub const FAILURE_COLUMNS: [&str; 14] = [
@@ -78,7 +78,7 @@ pub fn findings(report: &Report) -> Table<'_> {
     })
 }
 
-pub fn to_check<'a>(report: &Report, list: &'a Capped<NodeToCheck>) -> Table<'a> {
+pub fn to_check<'a>(report: &Report, list: &'a Capped<ReportNodeToCheck>) -> Table<'a> {
     let columns = ["Node", "Hardware error", "When", "Job", "Clean jobs since", "Drained since"];
     Table::of_list(report.period.time_zone, list, columns, |check| {
         [
@@ -116,9 +116,10 @@ pub fn actions(report: &Report) -> Table<'_> {
 /// Each side's sum, with its domains under it.
 pub fn domains(report: &Report) -> Table<'_> {
     let Report { totals, before, period, .. } = report;
-    let row = |label, losses: &dyn Fn(&Totals) -> Losses| {
-        let failures = |of: &Totals| Cell::number(losses(of).failure_count).only_if(of.has_data());
-        let hours = |of: &Totals| Cell::number(losses(of).node_hours_lost).only_if(of.knows_node_hours());
+    let row = |label, losses: &dyn Fn(&ReportTotals) -> Losses| {
+        let failures = |of: &ReportTotals| Cell::number(losses(of).failure_count).only_if(of.has_data());
+        let hours =
+            |of: &ReportTotals| Cell::number(losses(of).node_hours_lost).only_if(of.knows_node_hours());
         let share = Cell::share(losses(totals).node_hours_lost, totals.losses.node_hours_lost);
         [label, failures(totals), failures(before), hours(totals), hours(before), share]
     };
@@ -214,7 +215,7 @@ pub fn gaps(report: &Report) -> Table<'_> {
 
 /// The headline figures, each beside that of the period before.
 pub fn figures(report: &Report) -> Table<'_> {
-    type Figure = fn(&Totals) -> Cell<'static>;
+    type Figure = fn(&ReportTotals) -> Cell<'static>;
     let figures: [(&str, Figure); 5] = [
         ("Jobs", |of| Cell::number(of.job_count).only_if(of.has_data())),
         ("Failures", |of| Cell::number(of.losses.failure_count).only_if(of.has_data())),
@@ -235,7 +236,7 @@ pub fn figures(report: &Report) -> Table<'_> {
     Table::new(report.period.time_zone, columns, rows)
 }
 
-fn job(job: &Evidence) -> Cell<'_> {
+fn job(job: &ReportEvidence) -> Cell<'_> {
     Cell::Name(&job.job_id, &job.url)
 }
 

@@ -1,4 +1,4 @@
-//! What needs me today?
+//! A cluster's overview page.
 
 use askama::Template;
 use axum::extract::{Query, State};

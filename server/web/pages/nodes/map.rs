@@ -1,4 +1,4 @@
-//! Where?
+//! The map of the machine, coloured by the evidence against each node.
 
 use askama::Template;
 use axum::extract::{Query, State};

@@ -1,4 +1,4 @@
-//! Who, how sure, why, and what next.
+//! The list of offenders, suspects and regions.
 
 use askama::Template;
 use axum::extract::{Query, State};

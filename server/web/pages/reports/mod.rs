@@ -14,7 +14,7 @@ use crate::base::error::Result;
 use crate::base::text::format::segment;
 use crate::jobs::runs;
 use crate::report::render::html::Article;
-use crate::report::{Format, Options, Period, Report, Request, Totals};
+use crate::report::{Format, Options, Period, Report, ReportTotals, Request};
 use crate::web::app::App;
 
 const WEEKS_LISTED: u64 = 12;
@@ -40,7 +40,7 @@ pub fn routes() -> Router<App> {
 struct IndexPage {
     frame: Frame,
     /// Newest first.
-    weeks: Vec<Totals>,
+    weeks: Vec<ReportTotals>,
 }
 
 #[derive(Template)]
@@ -67,7 +67,7 @@ async fn index(frame: Frame, State(app): State<App>) -> Result<Response> {
         "" => Period::week_of(runs::newest(&app.db, &[cluster.id]).await?.unwrap_or(now), cluster.time_zone),
         week => Period::parse(week, cluster.time_zone, now)?,
     };
-    let mut weeks = Totals::of_each(&app.db, cluster, newest.weeks_to_its_end(WEEKS_LISTED)).await?;
+    let mut weeks = ReportTotals::of_each(&app.db, cluster, newest.weeks_to_its_end(WEEKS_LISTED)).await?;
     weeks.reverse();
     render(&IndexPage { frame, weeks })
 }
