@@ -110,6 +110,14 @@ create trigger on_update after update on signatures referencing new table as new
 create trigger on_update after update on clusters for each row when (old.* is distinct from new.*)
     execute function note_changed_cluster();
 
+-- As `JobState::has_ended`. A run with no state is taken to be over.
+create function has_ended(state text) returns boolean language sql immutable parallel safe
+return state is null or state not in ('COMPLETING', 'CONFIGURING', 'PENDING', 'RUNNING', 'SUSPENDED');
+
+-- Nothing dates the run, so `at` is only when it arrived.
+create function is_undated(run runs) returns boolean language sql immutable parallel safe
+return run.at = run.received_at;
+
 -- Totals for each day of a cluster's zone. Read them through the `current_` views.
 create table run_days (
     cluster_id int not null references clusters on delete cascade,
@@ -151,6 +159,7 @@ from stale_days as stale, lateral (
     select count(*) as runs from runs
     where cluster_id = stale.cluster_id and at >= earliest and at < latest
       and (at at time zone time_zone)::date = stale.day
+      and (has_ended(state) or exists (select from failures where run_id = runs.id))
     having count(*) > 0
 ) as counted;
 

@@ -93,6 +93,8 @@ pub struct Failure {
     pub blameless: bool,
     /// When the log of a timed-out run was last written.
     pub silent_since: Option<Time>,
+    /// What the run cost, as its job's page shows it; 0 if that is unknown.
+    pub node_hours: f64,
 }
 
 #[derive(Debug, Clone)]
@@ -162,8 +164,9 @@ impl Run {
         self.duration().unwrap_or(HOUR).max(1)
     }
 
+    /// The node-hours that it lost by failing.
     pub fn node_hours(&self) -> f64 {
-        hours(self.duration().unwrap_or(0)) * self.size().unwrap_or(0) as f64
+        self.failure.as_ref().map_or(0.0, |failure| failure.node_hours)
     }
 
     /// Whether its log fell silent for over an hour and over a quarter of the run.

@@ -2,6 +2,7 @@
 //! docs/method.md explains the method.
 
 mod chance;
+pub mod earlier;
 mod evidence;
 mod finding;
 mod follows;

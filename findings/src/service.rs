@@ -4,6 +4,7 @@ use itertools::izip;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
+use crate::earlier::REPEATED_ERRORS;
 use crate::history::{DAY, Event, Run, Time, Window};
 use crate::scope::Observation;
 
@@ -73,7 +74,7 @@ pub fn records(
 
         record.last_heard = last_end.max(errors.iter().copied().max());
         let since = record.last_heard.map(|last| last - window.length()).max(record.reset.map(|(_, at)| at));
-        let repeats = errors.iter().filter(|&&at| Some(at) > since).count() >= 2;
+        let repeats = errors.iter().filter(|&&at| Some(at) > since).count() >= REPEATED_ERRORS;
         let is_at_work = (sees_all_work && record.has_run) || returned >= errors.iter().copied().max();
         record.is_frozen = repeats && record.stopped.is_none() && !is_at_work;
     }

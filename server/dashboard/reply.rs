@@ -31,10 +31,8 @@ fn opening(cluster: &Cluster, job: &JobView, cause: &Cause) -> String {
     let name = job.name.as_ref().map(|name| format!("({name})")).unwrap_or_default();
     let subject = ["Your job", id, &name].into_iter().filter(|part| !part.is_empty()).join(" ");
     let ended = if cause.domain == Domain::Cancelled { "was stopped" } else { "failed" };
-    let day = Some(job.at)
-        .filter(|at| *at != job.received_at)
-        .map(|at| at.with_timezone(&cluster.time_zone).format(" on %-d %B %Y"));
-    let day = day.map(|day| day.to_string()).unwrap_or_default();
+    let day = job.at.with_timezone(&cluster.time_zone).format(" on %-d %B %Y");
+    let day = if job.is_undated { String::new() } else { day.to_string() };
     let source = match (&cause.file, cause.line) {
         (Some(file), Some(line)) => format!("The cause is on line {line} of {file}"),
         _ => "All that we have is the scheduler's record".into(),

@@ -10,6 +10,7 @@ use super::run_set::{Placed, RunSet, ids_of};
 use super::save;
 use super::save::ClusterContexts;
 use super::submission::{Refusal, Submission};
+use crate::accounts::audit;
 use crate::base::error::Result;
 use crate::intake::Intake;
 use crate::jobs::runs;
@@ -55,7 +56,15 @@ pub(super) async fn commit(
     let mut run_set = RunSet::new(OpenRun::load(&mut tx, stored).await?, fresh);
     let mut placed = Vec::with_capacity(submissions.len());
     for (cluster_id, submission) in cluster_ids.into_iter().zip(submissions) {
-        placed.push(run_set.take(&mut tx, cluster_id, submission).await?);
+        let record = &submission.record;
+        let paste = submission.pasted_by.clone().map(|by| {
+            (by, format!("saved a pasted log for the job {} on {}", record.job_id.job(), record.cluster))
+        });
+        let outcome = run_set.take(&mut tx, cluster_id, submission).await?;
+        if let (Some((by, summary)), Ok(Placed { pasted_log: Some(_), .. })) = (paste, &outcome) {
+            audit::record(&mut *tx, &by, &summary).await?;
+        }
+        placed.push(outcome);
     }
     let runs = run_set.finish(placed.iter_mut().flatten());
     let (runs, results) = save::diagnose_changed(intake, &contexts, runs).await?;

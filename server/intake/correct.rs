@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use super::open_run::OpenRun;
 use super::save;
 use super::save::ClusterContexts;
+use crate::accounts::audit;
 use crate::base::error::{Error, Result};
 use crate::base::text::format::shortened;
 use crate::clusters::Cluster;
@@ -57,6 +58,8 @@ pub async fn correct(
         None => None,
     };
     corrections::set(&mut tx, run_id, correction.as_ref()).await?;
+    let verb = if correction.is_some() { "corrected" } else { "withdrew the correction of" };
+    audit::record(&mut *tx, by, &format!("{verb} the job {} on {}", open.run.job_id, cluster.name)).await?;
     (open.correction, open.stale) = (correction, true);
     let (runs, results) = save::diagnose_changed(intake, &contexts, vec![open]).await?;
     if runs[0].correction.is_some() && !results.iter().flatten().any(|result| result.diagnosis.failed) {
@@ -85,7 +88,7 @@ fn checked(
     };
     Ok(Correction {
         run_id,
-        domain: request.domain.map(|domain| domain.to_string()),
+        domain: request.domain,
         origin: request.origin.map(resolve).transpose()?,
         note: request.note.filter(|note| !note.trim().is_empty()),
         corrected_by: by.into(),
@@ -145,7 +148,7 @@ impl<'a> Suspects<'a> {
 
 pub(super) fn apply(correction: &Correction, diagnosis: &mut Diagnosis) {
     let Some(cause) = &mut diagnosis.cause else { return };
-    cause.domain = correction.domain.as_ref().and_then(|domain| domain.parse().ok()).unwrap_or(cause.domain);
+    cause.domain = correction.domain.unwrap_or(cause.domain);
     let Some(names) = &correction.origin else { return };
     let names: Vec<NodeName> = names.iter().filter_map(|name| name.parse().ok()).collect();
     let mut diagnosed = std::mem::take(&mut diagnosis.origin);

@@ -16,7 +16,7 @@ pub(super) fn absorb(run: &mut Run, record: &JobRecord, is_from_owner: bool) -> 
     typed::yield_to_record(run, record);
     let nodes_before = run.nodes.clone();
     let weighed =
-        |run: &Run| (run.state(), run.failed_node.clone(), run.node_count, run.started_at, run.ended_at);
+        |run: &Run| (run.state, run.failed_node.clone(), run.node_count, run.started_at, run.ended_at);
     let weighed_before = weighed(run);
     match record.job_id.step() {
         Some(step) => fill_from_step(run, record, step),
@@ -52,17 +52,17 @@ fn fill<T>(field: &mut Option<T>, value: Option<T>) -> bool {
 
 fn correct_from_job(run: &mut Run, record: &JobRecord) {
     // A record from while the job ran may arrive after the one from its end.
-    let has_ended = run.state().is_some_and(JobState::has_ended) && !run.has_from_step(Fact::Outcome);
+    let has_ended = run.state.is_some_and(JobState::has_ended) && !run.has_from_step(Fact::Outcome);
     let state = record.state.filter(|state| state.has_ended() || !has_ended);
-    if run.has_from_step(Fact::Outcome) && state.is_some() && state != run.state() {
+    if run.has_from_step(Fact::Outcome) && state.is_some() && state != run.state {
         run.exit_code = None;
     }
     // An end alone only places the record within a run that has its own start and end.
-    let is_timed = run.own_start().is_some() && run.ended_at.is_some() && !run.has_from_step(Fact::End);
-    let end = record.ended_at.filter(|_| record.started_at.is_some() || !is_timed);
+    let is_timed = run.own_start().is_some() && run.own_end().is_some();
+    let end = if record.started_at.is_some() || !is_timed { record.ended_at } else { None };
     let nodes = record.nodes.as_ref().map(ToString::to_string);
     let is_new = nodes != run.nodes || run.has_from_step(Fact::Nodes);
-    let hosts = record.nodes.as_ref().filter(|_| is_new).map(|nodes| nodes.len() as u32);
+    let hosts = if is_new { record.nodes.as_ref().map(|nodes| nodes.len() as u32) } else { None };
     if run.has_from_step(Fact::Tasks) && nodes.is_some() && nodes != run.nodes {
         run.task_count = None;
     }
@@ -81,7 +81,7 @@ fn correct_from_job(run: &mut Run, record: &JobRecord) {
     ] {
         run.from_steps &= !fact.bit_if(given);
     }
-    set(&mut run.state, state.map(|state| state.to_string()));
+    set(&mut run.state, state);
     set(&mut run.user_name, record.user.clone());
     set(&mut run.name, record.name.clone());
     set(&mut run.partition, record.partition.clone());
@@ -111,7 +111,7 @@ fn fill_from_step(run: &mut Run, record: &JobRecord, step: &str) {
         run.ended_at.take_if(|end| record.ended_at > Some(*end));
     }
     let fails = |state: Option<JobState>| state.is_some_and(JobState::is_failure);
-    if run.has_from_step(Fact::Outcome) && fails(record.state) && !fails(run.state()) {
+    if run.has_from_step(Fact::Outcome) && fails(record.state) && !fails(run.state) {
         (run.state, run.exit_code) = (None, None);
     }
     run.from_steps |= Fact::Start.bit_if(fill(&mut run.started_at, record.started_at));
@@ -121,9 +121,8 @@ fn fill_from_step(run: &mut Run, record: &JobRecord, step: &str) {
     fill(&mut run.failed_node, record.failed_node.as_ref().map(ToString::to_string));
     // Slurm's `extern` step completes whatever becomes of the job.
     if step != "extern" {
-        run.from_steps |=
-            Fact::Outcome.bit_if(fill(&mut run.state, record.state.map(|state| state.to_string())));
-        if record.state.is_none() || record.state == run.state() {
+        run.from_steps |= Fact::Outcome.bit_if(fill(&mut run.state, record.state));
+        if record.state.is_none() || record.state == run.state {
             fill(&mut run.exit_code, record.exit_code);
         }
     }

@@ -15,11 +15,13 @@ const MAX_UNCHECKED_ORIGIN: usize = 256;
 
 pub(super) type Pair = (NodeName, NodeName);
 
-/// Parts the pairs that a run's logs prove into those to believe and those that its allocation refutes.
+/// Splits the pairs that a run's logs prove into those to believe and those that its allocation refutes.
 /// A job can speak only for its own nodes.
 pub(super) fn split_aliases(pairs: Vec<Pair>, allocation: Option<&Hostlist>) -> (Vec<Pair>, Vec<Pair>) {
-    let Some(allocation) = allocation.filter(|_| !pairs.is_empty()) else { return (pairs, Vec::new()) };
-    let allocated = stems(allocation);
+    let allocated = match allocation {
+        Some(allocation) if !pairs.is_empty() => stems(allocation),
+        _ => return (pairs, Vec::new()),
+    };
     let own_node = |(a, b): &Pair| [a.stem(), b.stem()].into_iter().find(|stem| allocated.contains(stem));
     let alias_counts = pairs.iter().filter_map(own_node).counts();
     pairs.into_iter().partition(|pair| own_node(pair).is_some_and(|node| alias_counts[&node] <= MAX_ALIASES))

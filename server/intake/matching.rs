@@ -7,7 +7,7 @@ use rapsheet_ingest::job::{JobRecord, JobState};
 use rapsheet_ingest::nodes::Hostlist;
 
 use super::{hosts, paste};
-use crate::jobs::runs::{Fact, Run, Typed};
+use crate::jobs::runs::{Run, Typed};
 
 /// Two clocks, such as the epilog's and the accounting's, may differ this much about one moment.
 const SLACK: TimeDelta = TimeDelta::seconds(10);
@@ -48,7 +48,7 @@ pub(super) fn choose_in_any_zone<'r, K>(
     if record.job_id.step().is_some() || record.state.is_none() {
         return None;
     }
-    let alike = runs.filter(|(_, run)| run.state() == record.state && agrees(run, record));
+    let alike = runs.filter(|(_, run)| run.state == record.state && agrees(run, record));
     let shifted = alike.filter_map(|(key, run)| {
         let shift = zone_shift(run, record)?.abs();
         Some((key, (shift, gap(run.started_at, record.started_at), gap(run.ended_at, record.ended_at))))
@@ -73,9 +73,9 @@ fn is_same_attempt(run: &Run, record: &JobRecord, start: DateTime<Utc>) -> bool 
     if skew.is_zero() {
         return true;
     }
-    let own_end = run.ended_at.filter(|_| !run.has_from_step(Fact::End));
+    let own_end = run.own_end();
     let (first_end, first_state) =
-        if own_start < start { (own_end, run.state()) } else { (record.ended_at, record.state) };
+        if own_start < start { (own_end, run.state) } else { (record.ended_at, record.state) };
     let later_start = own_start.max(start);
     let Some((own_end, end)) = own_end.zip(record.ended_at) else {
         return first_end.is_none_or(|end| end > later_start) && have_same_nodes(run, record);
@@ -120,7 +120,7 @@ fn agrees(run: &Run, record: &JobRecord) -> bool {
     fn agree<T: PartialEq>(own: Option<T>, sent: Option<T>) -> bool {
         own.zip(sent).is_none_or(|(own, sent)| own == sent)
     }
-    agree(run.state(), record.state)
+    agree(run.state, record.state)
         && agree(run.user_name.as_ref(), record.user.as_ref())
         && have_same_nodes(run, record)
 }
@@ -143,7 +143,7 @@ fn lies_within(run: &Run, start: DateTime<Utc>, end: Option<DateTime<Utc>>) -> b
 
 fn may_end_at(run: &Run, end: DateTime<Utc>) -> bool {
     // The job outlasts its steps, by any length of time.
-    match run.ended_at.filter(|_| !run.has_from_step(Fact::End)) {
+    match run.own_end() {
         Some(own_end) => distance(run, end) <= SLACK || is_same_moment(own_end, end),
         None => run.started_at.or(run.ended_at).is_none_or(|known| known <= end + SLACK),
     }

@@ -12,6 +12,7 @@ use super::save::ClusterContexts;
 use super::scanned::ScannedLog;
 use super::submission::{LogName, Submission, Writer};
 use super::{attach, save, typed};
+use crate::accounts::audit;
 use crate::base::error::Result;
 use crate::clusters;
 use crate::intake::Intake;
@@ -35,12 +36,13 @@ pub async fn store(
     run: Option<i64>,
     name: LogName,
     mut body: impl Read + Send + 'static,
+    by: &str,
 ) -> Result<Stored> {
-    let shared = intake.clone();
+    let (shared, pasted_by) = (intake.clone(), Some(by.to_owned()));
     let read = move || -> Result<_> {
         let submission = Submission::new(&shared, record, &Writer::default())?;
         let log = Some((Some(name), ScannedLog::read(&shared.catalogue, &mut body)?));
-        Ok((Submission { run, log, pasted: true, ..submission }, body))
+        Ok((Submission { run, log, pasted_by, ..submission }, body))
     };
     // The body holds the upload's place among those in progress, so it lives until the commit.
     let (submission, _body) = tokio::task::spawn_blocking(read).await??;
@@ -65,7 +67,7 @@ pub(super) fn add(open: &mut OpenRun, log_id: i64, submission: Submission) -> bo
 
 /// Removes those of the logs that were pasted, with the facts that came with them and any run of which
 /// nothing else is known. Gives the ids of their jobs.
-pub async fn undo(intake: &Intake, log_ids: &[i64]) -> Result<Vec<String>> {
+pub async fn undo(intake: &Intake, log_ids: &[i64], by: &str) -> Result<Vec<String>> {
     let run_ids = logs::runs_of_pastes(&intake.db, log_ids).await?;
     let cluster_ids =
         runs::by_ids(&intake.db, &run_ids).await?.iter().map(|run| run.cluster_id).collect_vec();
@@ -83,6 +85,9 @@ pub async fn undo(intake: &Intake, log_ids: &[i64]) -> Result<Vec<String>> {
         let proven = open.proven_aliases();
         let undone = open.logs.extract_if(.., |log| log.row.pasted && log_ids.contains(&log.row.id));
         let undone = undone.collect_vec();
+        let (job_id, cluster) = (&open.run.job_id, &contexts.of(&open.run).cluster.name);
+        let summary = format!("took back what was pasted for the job {job_id} on {cluster}");
+        audit::record(&mut *tx, by, &summary).await?;
         let still_proven = open.proven_aliases();
         let unproven = proven.into_iter().filter(|pair| !still_proven.contains(pair)).collect_vec();
         taught.push((open.run.clone(), unproven));

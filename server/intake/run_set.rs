@@ -63,7 +63,7 @@ impl RunSet {
             self.described.insert(at);
         }
         let open = &mut self.runs[at];
-        if submission.pasted {
+        if submission.pasted_by.is_some() {
             let id = self.fresh.logs.next().expect("one was reserved for each log");
             let pasted_log = paste::add(open, id, submission).then_some(id);
             return Ok(Ok(Placed { run: at, named_log: None, pasted_log }));
@@ -152,7 +152,7 @@ impl RunSet {
         let runs = self.runs_of(cluster_id, record);
         let found = match submission.run {
             // It is a new run, unless another request has just saved it.
-            None if submission.pasted => {
+            None if submission.pasted_by.is_some() => {
                 runs.iter().find(|(_, run)| run.log_modified_at == record.log_modified_at).map(|&(at, _)| at)
             }
             None if submission.zone_assumed => {

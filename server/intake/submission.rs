@@ -55,8 +55,8 @@ pub(super) struct Submission {
     pub run: Option<i64>,
     /// The sender may write only this user's runs.
     pub owner: Option<String>,
-    /// Staff pasted its log and typed its facts.
-    pub pasted: bool,
+    /// The member of staff who pasted its log and typed its facts.
+    pub pasted_by: Option<String>,
     pub zone_assumed: bool,
 }
 
@@ -91,7 +91,7 @@ impl Submission {
             log,
             run: None,
             owner: writer.user.clone(),
-            pasted: false,
+            pasted_by: None,
             zone_assumed: writer.zone_assumed,
         })
     }

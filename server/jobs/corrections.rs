@@ -1,18 +1,19 @@
 //! What staff put right in a diagnosis.
 
 use chrono::{DateTime, Utc};
+use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
 use sqlx::{PgConnection, PgExecutor};
 use utoipa::ToSchema;
 
 use crate::base::error::Result;
 
-#[derive(Debug, Clone, Serialize, ToSchema, sqlx::FromRow)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Correction {
     #[serde(skip)]
     pub run_id: i64,
     /// The domain that staff gave, if they changed it.
-    pub domain: Option<String>,
+    pub domain: Option<Domain>,
     /// The origin that staff gave, if they changed it; empty for none.
     pub origin: Option<Vec<String>>,
     pub note: Option<String>,
@@ -21,23 +22,29 @@ pub struct Correction {
 }
 
 pub async fn of_runs(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<Correction>> {
-    Ok(sqlx::query_as("select * from corrections where run_id = any($1)").bind(run_ids).fetch_all(db).await?)
+    let query = sqlx::query_as!(
+        Correction,
+        r#"select run_id, domain as "domain: Domain", origin, note, corrected_by, corrected_at
+           from corrections where run_id = any($1)"#,
+        run_ids,
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 /// Replaces a run's correction, or withdraws it.
 pub async fn set(tx: &mut PgConnection, run_id: i64, correction: Option<&Correction>) -> Result<()> {
-    sqlx::query("delete from corrections where run_id = $1").bind(run_id).execute(&mut *tx).await?;
+    sqlx::query!("delete from corrections where run_id = $1", run_id).execute(&mut *tx).await?;
     let Some(correction) = correction else { return Ok(()) };
-    let query = "insert into corrections (run_id, domain, origin, note, corrected_by, corrected_at)
-                 values ($1, $2, $3, $4, $5, $6)";
-    sqlx::query(query)
-        .bind(run_id)
-        .bind(&correction.domain)
-        .bind(&correction.origin)
-        .bind(&correction.note)
-        .bind(&correction.corrected_by)
-        .bind(correction.corrected_at)
-        .execute(tx)
-        .await?;
+    let query = sqlx::query!(
+        "insert into corrections (run_id, domain, origin, note, corrected_by, corrected_at)
+         values ($1, $2, $3, $4, $5, $6)",
+        run_id,
+        correction.domain as Option<Domain>,
+        correction.origin.as_deref(),
+        correction.note,
+        correction.corrected_by,
+        correction.corrected_at,
+    );
+    query.execute(tx).await?;
     Ok(())
 }

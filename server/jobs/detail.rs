@@ -54,6 +54,8 @@ pub struct JobView {
     /// Its place in time: its end, else the best that is known, at worst `received_at`.
     pub at: DateTime<Utc>,
     pub received_at: DateTime<Utc>,
+    #[serde(skip)]
+    pub is_undated: bool,
     pub node_hours: Option<f64>,
     pub diagnosis: DiagnosisView,
     /// Why a log of this run could not be diagnosed.
@@ -153,8 +155,9 @@ pub async fn get(
         runs: summaries,
         run_count,
         cluster: cluster.name.clone(),
-        state: run.state(),
+        state: run.state,
         steps: run.steps().to_vec(),
+        is_undated: run.is_undated(),
         node_hours: run.node_hours(),
         job_id: run.job_id,
         job_alias: run.job_alias,
@@ -226,7 +229,7 @@ impl From<&Run> for RunSummary {
             run_id: id,
             started_at,
             ended_at,
-            state: run.state(),
+            state: run.state,
             exit_code,
             nodes: run.nodes.clone(),
             has_log,

@@ -1,24 +1,23 @@
 //! What is derived from a failed run: its diagnosis, its row in `failures`, and its signature.
 
 use chrono::{DateTime, Utc};
-use rapsheet_ingest::diagnosis::Diagnosis;
+use rapsheet_ingest::diagnosis::{Diagnosis, Domain, OriginScope};
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
-use super::runs::Run;
+use super::runs::{Run, array_literal, column};
 use crate::base::error::Result;
 
-/// A row of `failures`. It is bound as the table's own row type, so its fields keep the columns' order.
-#[derive(Debug, sqlx::Type)]
-#[sqlx(type_name = "failures")]
+/// What lists and findings need of a failed run.
+#[derive(Debug)]
 pub struct Failure {
     run_id: i64,
     cluster_id: i32,
     at: DateTime<Utc>,
     signature_id: String,
     variant: Option<String>,
-    domain: String,
-    origin_scope: String,
+    domain: Domain,
+    origin_scope: OriginScope,
     origin_ids: Vec<i32>,
     user_name: Option<String>,
     job_name: Option<String>,
@@ -39,8 +38,8 @@ impl Failure {
             at: run.at,
             signature_id: signature.id.clone(),
             variant: signature.variant.clone(),
-            domain: cause.domain.to_string(),
-            origin_scope: diagnosis.origin_scope.to_string(),
+            domain: cause.domain,
+            origin_scope: diagnosis.origin_scope,
             origin_ids,
             user_name: run.user_name.clone(),
             job_name: run.name.clone(),
@@ -55,9 +54,12 @@ impl Failure {
 
 pub async fn delete(tx: &mut PgConnection, run_ids: &[i64]) -> Result<()> {
     if !run_ids.is_empty() {
-        let query = "with removed as (delete from failures where run_id = any($1))
-                     delete from diagnoses where run_id = any($1)";
-        sqlx::query(query).bind(run_ids).execute(tx).await?;
+        let query = sqlx::query!(
+            "with removed as (delete from failures where run_id = any($1))
+             delete from diagnoses where run_id = any($1)",
+            run_ids,
+        );
+        query.execute(tx).await?;
     }
     Ok(())
 }
@@ -68,15 +70,37 @@ pub async fn insert(
     failures: &[Failure],
     diagnoses: &[Json<&Diagnosis>],
 ) -> Result<()> {
-    if !failures.is_empty() {
-        sqlx::query(include_str!("insert_failures.sql")).bind(failures).bind(diagnoses).execute(tx).await?;
+    if failures.is_empty() {
+        return Ok(());
     }
+    let query = sqlx::query_file!(
+        "server/jobs/insert_failures.sql",
+        column(failures, |failure| failure.run_id) as _,
+        column(failures, |failure| failure.cluster_id) as _,
+        column(failures, |failure| failure.at) as _,
+        column(failures, |failure| &failure.signature_id) as _,
+        column(failures, |failure| &failure.variant) as _,
+        column(failures, |failure| failure.domain) as _,
+        column(failures, |failure| failure.origin_scope) as _,
+        column(failures, |failure| array_literal(&failure.origin_ids)) as _,
+        column(failures, |failure| &failure.user_name) as _,
+        column(failures, |failure| &failure.job_name) as _,
+        column(failures, |failure| failure.node_count) as _,
+        column(failures, |failure| failure.node_hours) as _,
+        column(failures, |failure| &failure.cause_file) as _,
+        column(failures, |failure| failure.cause_line) as _,
+        column(failures, |failure| &failure.cause_text) as _,
+        diagnoses as _,
+    );
+    query.execute(tx).await?;
     Ok(())
 }
 
 /// The stored diagnoses of those of the runs that failed.
 pub async fn diagnoses(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<(i64, Diagnosis)>> {
-    let query = "select run_id, diagnosis from diagnoses where run_id = any($1)";
-    let rows: Vec<(i64, Json<Diagnosis>)> = sqlx::query_as(query).bind(run_ids).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(run_id, Json(diagnosis))| (run_id, diagnosis)).collect())
+    let query = sqlx::query!(
+        r#"select run_id, diagnosis as "diagnosis: Json<Diagnosis>" from diagnoses where run_id = any($1)"#,
+        run_ids,
+    );
+    Ok(query.map(|row| (row.run_id, row.diagnosis.0)).fetch_all(db).await?)
 }

@@ -1,16 +1,24 @@
-with new_failures as (
-    insert into failures select * from unnest($1::failures[])
-), given as (
-    select failure.run_id, diagnosis.diagnosis
-    from unnest($1::failures[]) with ordinality as failure
-    join unnest($2::jsonb[]) with ordinality as diagnosis (diagnosis, ordinality) using (ordinality)
+with given as (
+    select unnest($1::bigint[]) as run_id, unnest($2::int[]) as cluster_id, unnest($3::timestamptz[]) as at,
+           unnest($4::text[]) as signature_id, unnest($5::text[]) as variant, unnest($6::text[]) as domain,
+           unnest($7::text[]) as origin_scope, unnest($8::text[])::int[] as origin_ids,
+           unnest($9::text[]) as user_name, unnest($10::text[]) as job_name,
+           unnest($11::int[]) as node_count, unnest($12::float8[]) as node_hours,
+           unnest($13::text[]) as cause_file, unnest($14::bigint[]) as cause_line,
+           unnest($15::text[]) as cause_text, unnest($16::jsonb[]) as diagnosis
+), new_failures as (
+    insert into failures (run_id, cluster_id, at, signature_id, variant, domain, origin_scope, origin_ids,
+                          user_name, job_name, node_count, node_hours, cause_file, cause_line, cause_text)
+    select run_id, cluster_id, at, signature_id, variant, domain, origin_scope, origin_ids, user_name,
+           job_name, node_count, node_hours, cause_file, cause_line, cause_text
+    from given
 ), new_signatures as (
     -- Sorted, so that two uploads with the same new signatures cannot deadlock.
     insert into signatures (id, title, advice, domain)
-    select distinct on (1) diagnosis #>> '{signature,id}', diagnosis #>> '{signature,title}',
-           diagnosis #>> '{signature,advice}', diagnosis #>> '{cause,domain}'
+    select distinct on (signature_id)
+           signature_id, diagnosis #>> '{signature,title}', diagnosis #>> '{signature,advice}', domain
     from given
-    order by 1
+    order by signature_id
     on conflict do nothing
 )
-insert into diagnoses select * from given
+insert into diagnoses (run_id, diagnosis) select run_id, diagnosis from given

@@ -100,7 +100,9 @@ impl Finder {
             text.truncate(open);
         }
         let (mut at, mut number) = (0, chunk.first_line);
-        while let Some(hit) = self.pattern.find_at(&text, at).filter(|_| !self.is_full()) {
+        while !self.is_full()
+            && let Some(hit) = self.pattern.find_at(&text, at)
+        {
             number += memchr::memchr_iter(b'\n', &text[at..hit.start()]).count() as i64;
             let start = text[..hit.start()].rfind_byte(b'\n').map_or(0, |end| end + 1);
             at = text[hit.end()..].find_byte(b'\n').map_or(text.len(), |end| hit.end() + end);

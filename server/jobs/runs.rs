@@ -9,9 +9,8 @@ use sqlx::{PgConnection, PgExecutor, PgPool};
 
 use crate::base::error::Result;
 
-/// A row of `runs`. It is bound as the table's own row type, so its fields keep the columns' order.
-#[derive(Debug, Clone, Default, PartialEq, sqlx::FromRow, sqlx::Type)]
-#[sqlx(type_name = "runs")]
+/// One attempt of a job.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Run {
     pub id: i64,
     pub cluster_id: i32,
@@ -26,7 +25,7 @@ pub struct Run {
     pub task_count: Option<i32>,
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
-    pub state: Option<String>,
+    pub state: Option<JobState>,
     pub exit_code: Option<i32>,
     pub steps: Option<Json<Vec<Step>>>,
     pub failed_node: Option<String>,
@@ -88,11 +87,17 @@ impl Run {
 
     /// The start that the job's own record gave, which identifies the run.
     pub fn own_start(&self) -> Option<DateTime<Utc>> {
-        self.started_at.filter(|_| !self.has_from_step(Fact::Start))
+        if self.has_from_step(Fact::Start) { None } else { self.started_at }
     }
 
-    pub fn state(&self) -> Option<JobState> {
-        self.state.as_ref()?.parse().ok()
+    /// The end that the job's own record gave.
+    pub fn own_end(&self) -> Option<DateTime<Utc>> {
+        if self.has_from_step(Fact::End) { None } else { self.ended_at }
+    }
+
+    /// Nothing dates it, so `at` is only when it arrived. SQL has a function of the same name.
+    pub fn is_undated(&self) -> bool {
+        self.at == self.received_at
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -109,7 +114,7 @@ impl Run {
 
     pub fn facts(&self) -> Facts {
         Facts {
-            state: self.state(),
+            state: self.state,
             exit_code: self.exit_code,
             allocation: self.allocation(),
             node_count: self.node_count.map(i32::cast_unsigned),
@@ -140,6 +145,69 @@ pub struct FreshIds {
     pub logs: std::vec::IntoIter<i64>,
 }
 
+/// One field of each row, to bind as an array that SQL unnests. So one statement writes many rows.
+pub(super) fn column<'r, R, T>(rows: &'r [R], field: impl Fn(&'r R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
+/// Postgres has no array of arrays that differ in length, so each row's ids travel as text.
+pub(super) fn array_literal(ids: &[i32]) -> String {
+    format!("{{{}}}", ids.iter().format(","))
+}
+
+/// A query for whole runs, given what follows `from runs`.
+macro_rules! select_runs {
+    ($rest:literal, $($argument:expr),+) => {
+        sqlx::query_as!(
+            Run,
+            r#"select id, cluster_id, job_id, job_alias, user_name, name, partition, nodes, name_ids,
+                      node_count, task_count, started_at, ended_at, state as "state: JobState", exit_code,
+                      steps as "steps: Json<Vec<Step>>", failed_node, no_log_reason, log_modified_at,
+                      from_steps, has_log, diagnosis_error, at, received_at, self_reported, typed,
+                      cancelled_by, never_started
+               from runs "# + $rest,
+            $($argument),+
+        )
+    };
+}
+
+/// The statement in `$file`, with one array for each column of the runs.
+macro_rules! write_runs {
+    ($file:literal, $runs:expr) => {
+        sqlx::query_file!(
+            $file,
+            column($runs, |run| run.id) as _,
+            column($runs, |run| run.cluster_id) as _,
+            column($runs, |run| &run.job_id) as _,
+            column($runs, |run| &run.job_alias) as _,
+            column($runs, |run| &run.user_name) as _,
+            column($runs, |run| &run.name) as _,
+            column($runs, |run| &run.partition) as _,
+            column($runs, |run| &run.nodes) as _,
+            column($runs, |run| run.name_ids.as_deref().map(array_literal)) as _,
+            column($runs, |run| run.node_count) as _,
+            column($runs, |run| run.task_count) as _,
+            column($runs, |run| run.started_at) as _,
+            column($runs, |run| run.ended_at) as _,
+            column($runs, |run| run.state) as _,
+            column($runs, |run| run.exit_code) as _,
+            column($runs, |run| &run.steps) as _,
+            column($runs, |run| &run.failed_node) as _,
+            column($runs, |run| &run.no_log_reason) as _,
+            column($runs, |run| run.log_modified_at) as _,
+            column($runs, |run| run.from_steps) as _,
+            column($runs, |run| run.has_log) as _,
+            column($runs, |run| &run.diagnosis_error) as _,
+            column($runs, |run| run.at) as _,
+            column($runs, |run| run.received_at) as _,
+            column($runs, |run| run.self_reported) as _,
+            column($runs, |run| run.typed) as _,
+            column($runs, |run| &run.cancelled_by) as _,
+            column($runs, |run| run.never_started) as _,
+        )
+    };
+}
+
 /// Makes other writers of these jobs wait for the transaction, and reserves ids in the same round trip.
 pub async fn lock_jobs(
     tx: &mut PgConnection,
@@ -151,47 +219,53 @@ pub async fn lock_jobs(
         let hash = blake3::Hasher::new().update(&cluster_id.to_le_bytes()).update(job.as_bytes()).finalize();
         i64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
     };
-    let query = "select array(select nextval('runs_id_seq') from generate_series(1, $2)),
-                        array(select nextval('logs_id_seq') from generate_series(1, $3)),
-                        (select count(pg_advisory_xact_lock(key)) from unnest($1::bigint[]) as key)";
-    let (runs, logs, _): (Vec<i64>, Vec<i64>, i64) = sqlx::query_as(query)
-        .bind(jobs.iter().map(key).sorted().dedup().collect_vec())
-        .bind(runs as i64)
-        .bind(logs as i64)
-        .fetch_one(tx)
-        .await?;
-    Ok(FreshIds { runs: runs.into_iter(), logs: logs.into_iter() })
+    let query = sqlx::query!(
+        r#"select array(select nextval('runs_id_seq') from generate_series(1, $2::bigint)) as "runs!",
+                  array(select nextval('logs_id_seq') from generate_series(1, $3::bigint)) as "logs!",
+                  (select count(pg_advisory_xact_lock(key)) from unnest($1::bigint[]) as key) as locks"#,
+        &jobs.iter().map(key).sorted().dedup().collect_vec(),
+        runs as i64,
+        logs as i64,
+    );
+    let fresh = query.fetch_one(tx).await?;
+    Ok(FreshIds { runs: fresh.runs.into_iter(), logs: fresh.logs.into_iter() })
 }
 
 /// Every run of these jobs, locked.
 pub async fn of_jobs_for_update(tx: &mut PgConnection, jobs: &[JobKey<'_>]) -> Result<Vec<Run>> {
-    // `offset 0` keeps this one index look-up a job, whatever the statistics of a young table say.
-    let query = "select * from runs
-                 where id = any(array(
-                     select found.id from unnest($1::int[], $2::text[]) as job (cluster_id, id),
-                     lateral (select id, cluster_id from runs where job_id = job.id
-                              union all
-                              select id, cluster_id from runs where job_alias = job.id offset 0) as found
-                     where found.cluster_id = job.cluster_id))
-                 order by id for no key update";
     let (clusters, ids): (Vec<i32>, Vec<&str>) = jobs.iter().copied().unzip();
-    Ok(sqlx::query_as(query).bind(clusters).bind(ids).fetch_all(tx).await?)
+    // `offset 0` keeps this one index look-up a job, whatever the statistics of a young table say.
+    let query = select_runs!(
+        "where id = any(array(
+             select found.id from unnest($1::int[], $2::text[]) as job (cluster_id, id),
+             lateral (select id, cluster_id from runs where job_id = job.id
+                      union all
+                      select id, cluster_id from runs where job_alias = job.id offset 0) as found
+             where found.cluster_id = job.cluster_id))
+         order by id for no key update",
+        &clusters,
+        &ids as &[&str]
+    );
+    Ok(query.fetch_all(tx).await?)
 }
 
 pub async fn by_ids_for_update(tx: &mut PgConnection, ids: &[i64]) -> Result<Vec<Run>> {
-    let query = "select * from runs where id = any($1) order by id for no key update";
-    Ok(sqlx::query_as(query).bind(ids).fetch_all(tx).await?)
+    Ok(select_runs!("where id = any($1) order by id for no key update", ids).fetch_all(tx).await?)
 }
 
 /// The runs of a job, by its id or alias, newest first.
 pub async fn find(db: &PgPool, cluster_id: i32, job: &JobId) -> Result<Vec<Run>> {
-    let query = "select * from runs where cluster_id = $1 and (job_id = $2 or job_alias = $2)
-                 order by coalesce(started_at, at) desc, id desc";
-    Ok(sqlx::query_as(query).bind(cluster_id).bind(job.job()).fetch_all(db).await?)
+    let query = select_runs!(
+        "where cluster_id = $1 and (job_id = $2 or job_alias = $2)
+         order by coalesce(started_at, at) desc, id desc",
+        cluster_id,
+        job.job()
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<Run>> {
-    Ok(sqlx::query_as("select * from runs where id = any($1)").bind(ids).fetch_all(db).await?)
+    Ok(select_runs!("where id = any($1)", ids).fetch_all(db).await?)
 }
 
 /// The time of these clusters' newest run that is not in the future.
@@ -205,44 +279,46 @@ pub async fn newest(db: &PgPool, cluster_ids: &[i32]) -> Result<Option<DateTime<
 }
 
 pub async fn last_arrival(db: &PgPool, cluster_id: i32) -> Result<Option<DateTime<Utc>>> {
-    let query = "select max(received_at) from runs where cluster_id = $1";
-    Ok(sqlx::query_scalar(query).bind(cluster_id).fetch_one(db).await?)
+    let query = sqlx::query_scalar!("select max(received_at) from runs where cluster_id = $1", cluster_id);
+    Ok(query.fetch_one(db).await?)
 }
 
 pub async fn insert(tx: &mut PgConnection, runs: &[Run]) -> Result<()> {
     if !runs.is_empty() {
-        sqlx::query("insert into runs select * from unnest($1::runs[])").bind(runs).execute(tx).await?;
+        write_runs!("server/jobs/insert_runs.sql", runs).execute(tx).await?;
     }
     Ok(())
 }
 
 pub async fn update(tx: &mut PgConnection, runs: &[Run]) -> Result<()> {
     if !runs.is_empty() {
-        sqlx::query(include_str!("update_runs.sql")).bind(runs).execute(tx).await?;
+        write_runs!("server/jobs/update_runs.sql", runs).execute(tx).await?;
     }
     Ok(())
 }
 
 /// Deletes a duplicate whose logs have moved. Its id, and its correction if need be, go to the other run.
 pub async fn fold(tx: &mut PgConnection, id: i64, into_id: i64) -> Result<()> {
-    for query in [
-        "update folded_runs set into_id = $2 where into_id = $1",
-        "update corrections set run_id = $2 where run_id = $1 and not exists (select from corrections where run_id = $2)",
-        "with gone as (delete from runs where id = $1) insert into folded_runs (id, into_id) values ($1, $2)",
-    ] {
-        sqlx::query(query).bind(id).bind(into_id).execute(&mut *tx).await?;
-    }
-    Ok(())
+    let query = sqlx::query!(
+        "with earlier as (update folded_runs set into_id = $2 where into_id = $1),
+         correction as (update corrections set run_id = $2
+                        where run_id = $1 and not exists (select from corrections where run_id = $2))
+         insert into folded_runs (id, into_id) values ($1, $2)",
+        id,
+        into_id,
+    );
+    query.execute(&mut *tx).await?;
+    delete(tx, &[id]).await
 }
 
 /// The run that an id stands for today.
 pub async fn current_id(db: &PgPool, id: i64) -> Result<i64> {
-    let query = "select coalesce((select into_id from folded_runs where id = $1), $1)";
-    Ok(sqlx::query_scalar(query).bind(id).fetch_one(db).await?)
+    let query = sqlx::query_scalar!("select into_id from folded_runs where id = $1", id);
+    Ok(query.fetch_optional(db).await?.unwrap_or(id))
 }
 
 /// Deletes runs with their logs, diagnoses and corrections.
 pub async fn delete(db: impl PgExecutor<'_>, ids: &[i64]) -> Result<()> {
-    sqlx::query("delete from runs where id = any($1)").bind(ids).execute(db).await?;
+    sqlx::query!("delete from runs where id = any($1)", ids).execute(db).await?;
     Ok(())
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::site::text;
+use super::site::{DAY, Job, Site, ecc, text};
 use crate::support::Server;
 
 /// A job and an event at each time, both named for it.
@@ -101,4 +101,14 @@ fn every_list_reads_and_refuses_the_same_times() {
             );
         }
     }
+}
+
+#[test]
+fn a_node_that_was_silent_for_a_year_before_the_window_is_forgotten() {
+    let site = Site::of(0);
+    site.run([0.0, 5.0].map(|day| Job::on("gpu7", 1, day * DAY).failing(ecc("gpu7"))));
+    site.record("gpu2", "fault", 400.0 * DAY);
+    assert_eq!(site.exclude(), "gpu7");
+    site.record("gpu3", "fault", 440.0 * DAY);
+    assert_eq!(site.exclude(), "");
 }

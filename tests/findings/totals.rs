@@ -1,6 +1,8 @@
 //! Daily totals equal a direct count, whether or not the worker has stored them yet.
 
+use rapsheet_ingest::job::JobState;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::site::{Job, Site, ecc, segfault, text};
 use crate::support::eventually;
@@ -65,4 +67,20 @@ fn a_read_counts_what_the_worker_has_not_yet_stored() {
     site.run([1.0, 30.0].map(|start| Job::on("n01", 1, start).failing(segfault("n01"))));
     assert_eq!(site.server.get("/signatures")["items"][0]["job_count"], 3);
     assert_eq!(site.server.database.sql("select sum(failures)::text from failure_days"), ["1"]);
+}
+
+#[test]
+fn a_job_counts_once_it_has_ended_or_shows_a_failure() {
+    let site = Site::of(0);
+    let record = |id: usize, state: JobState| json!({"cluster": "lab", "job_id": id.to_string(), "state": state, "started_at": "2025-03-01T18:00:00Z"});
+    let count = || site.server.get("/clusters/lab/overview")["activity"]["job_count"].clone();
+    let mut expected = 0;
+    for (id, &state) in (1..).zip(JobState::VARIANTS) {
+        site.server.post_jobs([record(id, state)]);
+        expected += usize::from(state.has_ended());
+        assert_eq!(count(), expected, "{state}");
+    }
+    site.server.post_jobs([record(100, JobState::Running)]);
+    site.server.put_log("/clusters/lab/jobs/100/logs/out", ecc("n01")).ok();
+    assert_eq!(count(), expected + 1);
 }

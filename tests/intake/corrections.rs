@@ -51,3 +51,17 @@ fn the_origin_can_be_any_node_of_the_job_and_no_other() {
     }
     server.api("PUT", CORRECTION, json!({"origin": ["n3"]})).ok();
 }
+
+#[test]
+fn corrections_and_deletions_are_audited_only_if_they_happen() {
+    let server = Server::start();
+    server.post_jobs([record("1", json!({"log": ecc_on("n1")})), record("2", json!({"state": "COMPLETED"}))]);
+    server.api("PUT", CORRECTION, json!({"domain": "network"})).ok();
+    server.api("PUT", "/clusters/c/jobs/2/correction", json!({"domain": "node"})).problem(409);
+    server.api("DELETE", CORRECTION, json!(null)).ok();
+    server.api("DELETE", "/clusters/c/jobs/1", json!(null)).ok();
+    assert_eq!(
+        server.database.sql("select summary from actions where summary like '% job %' order by id"),
+        ["corrected the job 1 on c", "withdrew the correction of the job 1 on c", "deleted the job 1 on c"]
+    );
+}

@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
 use super::backup::restore;
@@ -72,4 +73,34 @@ fn a_database_that_cannot_be_used_is_named_without_its_password() {
         let refusal = refusal_of(dir.command().arg("serve").env("DATABASE_URL", url));
         assert!(refusal.contains(cause) && !refusal.contains("hush"), "{refusal}");
     }
+}
+
+/// As when a newer version migrates the database under a server that is still running.
+#[test]
+fn a_running_server_works_on_after_every_table_gains_a_column() {
+    let server = Server::start();
+    history::make(&server);
+    let (job, correction) = ("/clusters/alps/jobs/42", json!({"domain": "network"}));
+    let work = |id: &str| {
+        let job = format!("/clusters/alps/jobs/{id}");
+        server
+            .post_jobs([json!({"cluster": "alps", "job_id": id, "nodes": "n[001-002]", "state": "RUNNING"})]);
+        server.put_log(&format!("{job}/logs/out?state=FAILED"), "CUDA error: uncorrectable ECC error").ok();
+        server.api("PUT", &format!("{job}/correction"), correction.clone()).ok();
+        server.get("/clusters/alps/offenders");
+        for page in ["", "/jobs", "/offenders", "/nodes/n002"] {
+            server.page(&format!("/clusters/alps{page}"));
+        }
+        server.page(&job);
+        server.page(&history::signature_path(&server));
+    };
+    // The server has then prepared its statements for the tables as they were.
+    work("40");
+    for table in server.database.sql("select tablename::text from pg_tables where schemaname = 'public'") {
+        server.database.sql(&format!("alter table {table} add added_later int not null default 7"));
+    }
+    work("42");
+    let job = server.get(job);
+    assert_eq!((&job["state"], &job["diagnosis"]["cause"]["domain"]), (&json!("FAILED"), &json!("network")));
+    history::check(&server);
 }

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use rapsheet_findings::NodeSet;
-use rapsheet_findings::history::{Event, Failure, History, Node, Run};
-use rapsheet_ingest::diagnosis::OriginScope;
-use rapsheet_ingest::job::EventKind;
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use rapsheet_findings::history::{Event, Failure, History, Node, Run, RunOutcome};
+use rapsheet_ingest::diagnosis::{Domain, OriginScope};
+use rapsheet_ingest::job::{EventKind, JobState};
+use sqlx::types::Text;
 
 use super::Loaded;
 use crate::base::text::format::shortened;
@@ -16,6 +15,43 @@ use crate::clusters::Cluster;
 use crate::nodes::Directory;
 
 const LONGEST_FAULT_TITLE: usize = 80;
+
+/// A row of `runs.sql`. The fields from `signature_id` on are those of its failure.
+pub struct RunRow {
+    pub id: i64,
+    pub user_name: Option<String>,
+    pub name: Option<String>,
+    /// `19_2` for a task of the array 19.
+    pub task_id: Option<String>,
+    pub name_ids: Option<Vec<i32>>,
+    pub node_count: Option<i32>,
+    pub task_count: Option<i32>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub at: DateTime<Utc>,
+    pub undated: bool,
+    pub self_reported: bool,
+    pub outcome: Text<RunOutcome>,
+    pub state: Option<JobState>,
+    pub silent_since: Option<DateTime<Utc>>,
+    pub signature_id: Option<String>,
+    pub signature_title: Option<String>,
+    pub domain: Option<Domain>,
+    pub origin_scope: Option<OriginScope>,
+    pub origin_ids: Option<Vec<i32>>,
+    pub node_hours: Option<f64>,
+    pub corrected_to_no_origin: bool,
+}
+
+pub struct EventRow {
+    pub id: i64,
+    pub name_id: i32,
+    pub kind: EventKind,
+    pub at: DateTime<Utc>,
+    /// Only of a fault.
+    pub note: Option<String>,
+    pub signature_id: Option<String>,
+    pub signature_title: Option<String>,
+}
 
 #[derive(Default)]
 struct Indices(HashMap<String, usize>);
@@ -72,60 +108,55 @@ impl<'a> Builder<'a> {
         &self.history
     }
 
-    /// Takes a row of `runs.sql`.
-    pub fn add_run(&mut self, row: &PgRow) -> sqlx::Result<()> {
-        let text = |column| row.try_get::<Option<&str>, _>(column);
-        let count = |column| row.try_get::<Option<i32>, _>(column).map(|count| count.map(i32::unsigned_abs));
-        let time =
-            |column| row.try_get::<Option<DateTime<Utc>>, _>(column).map(|at| at.map(|at| at.timestamp()));
-        let failure = match text(9)? {
-            Some(signature) => {
-                let scope: OriginScope = row.try_get::<&str, _>(12)?.parse().map_err(sqlx::Error::decode)?;
-                let origin = if scope == OriginScope::Some { row.try_get(13)? } else { Vec::new() };
-                Some(Box::new(Failure {
-                    signature: self.signature(signature, Some(signature), row.try_get(10)?),
-                    domain: row.try_get::<&str, _>(11)?.parse().map_err(sqlx::Error::decode)?,
-                    origin: self.nodes(&origin),
-                    blameless: scope == OriginScope::All || row.try_get(16)?,
-                    silent_since: time(14)?,
-                }))
-            }
-            None => None,
-        };
-        let name_ids = row.try_get::<Option<Vec<i32>>, _>(4)?.unwrap_or_default();
+    pub fn add_run(&mut self, row: RunRow) {
+        let failure =
+            row.signature_id.zip(row.signature_title).zip(row.domain).map(|((id, title), domain)| {
+                let origin_ids =
+                    if row.origin_scope == Some(OriginScope::Some) { row.origin_ids } else { None };
+                Box::new(Failure {
+                    signature: self.signature(&id, Some(&id), &title),
+                    domain,
+                    origin: self.nodes(&origin_ids.unwrap_or_default()),
+                    blameless: row.origin_scope == Some(OriginScope::All) || row.corrected_to_no_origin,
+                    silent_since: row.silent_since.map(|at| at.timestamp()),
+                    node_hours: row.node_hours.unwrap_or(0.0),
+                })
+            });
+        let name_ids = row.name_ids.unwrap_or_default();
+        let array = row.task_id.as_deref().and_then(|id| id.split_once('_'));
         let run = Run {
-            id: row.try_get(0)?,
-            user: text(1)?.map(|user| self.users.of(user)),
-            code: text(2)?.map(|code| self.codes.of(code)),
-            array: text(3)?.and_then(|id| id.split_once('_')).map(|(array, _)| self.arrays.of(array)),
+            id: row.id,
+            user: row.user_name.map(|user| self.users.of(&user)),
+            code: row.name.map(|code| self.codes.of(&code)),
+            array: array.map(|(array, _)| self.arrays.of(array)),
             nodes: self.nodes(&name_ids),
             head: name_ids.first().and_then(|&id| self.directory.index_of_name_id(id)),
-            node_count: count(5)?,
-            task_count: count(6)?,
-            started: time(7)?,
-            ended: row.try_get::<DateTime<Utc>, _>(8)?.timestamp(),
-            undated: row.try_get(15)?,
-            outcome: row.try_get::<&str, _>(17)?.parse().map_err(sqlx::Error::decode)?,
+            node_count: row.node_count.map(i32::unsigned_abs),
+            task_count: row.task_count.map(i32::unsigned_abs),
+            started: row.started_at.map(|at| at.timestamp()),
+            ended: row.at.timestamp(),
+            undated: row.undated,
+            outcome: row.outcome.0,
             failure,
-            lost_a_node: row.try_get(18)?,
-            self_reported: row.try_get(19)?,
+            lost_a_node: matches!(row.state, Some(JobState::NodeFail | JobState::BootFail)),
+            self_reported: row.self_reported,
         };
         self.history.runs.push(run);
-        Ok(())
     }
 
-    /// Takes a row of `events.sql`.
-    pub fn add_event(&mut self, row: &PgRow) -> sqlx::Result<()> {
-        let Some(node) = self.directory.index_of_name_id(row.try_get(1)?) else { return Ok(()) };
-        let kind = row.try_get::<&str, _>(2)?.parse().map_err(sqlx::Error::decode)?;
-        let signature = match row.try_get::<Option<&str>, _>(5)? {
-            Some(id) => Some(self.signature(id, Some(id), row.try_get(6)?)),
-            None if kind == EventKind::Fault => Some(self.signature_of_note(row.try_get(4)?)),
-            None => None,
+    pub fn add_event(&mut self, row: EventRow) {
+        let Some(node) = self.directory.index_of_name_id(row.name_id) else { return };
+        let signature = match row.signature_id.zip(row.signature_title) {
+            Some((id, title)) => Some(self.signature(&id, Some(&id), &title)),
+            None => row.note.map(|note| self.signature_of_note(&note)),
         };
-        let at = row.try_get::<DateTime<Utc>, _>(3)?.timestamp();
-        self.history.events.push(Event { id: row.try_get(0)?, node, kind, at, signature });
-        Ok(())
+        self.history.events.push(Event {
+            id: row.id,
+            node,
+            kind: row.kind,
+            at: row.at.timestamp(),
+            signature,
+        });
     }
 
     pub fn finish(self) -> Loaded {

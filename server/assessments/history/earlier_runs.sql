@@ -1,26 +1,21 @@
--- Up to $2, the runs on or blamed on the names $3 in the $5 seconds before each stopped, at $4 or
--- else with its last run that passed or failed, or else with its last hardware error.
-and r.at < to_timestamp($2 + 1)
-and r.id = any(array(
-    with stopped as materialized (
-        select id, coalesce(
-            to_timestamp(at),
-            (select max(at) filter (where at < to_timestamp($2 + 1)) from runs
-             where name_ids @> array[given.id]
-               and run_outcome(state, exit_code, exists (select from failures where run_id = runs.id)) <> 'neither'),
-            (select max(at) filter (where at < to_timestamp($2 + 1)) from failures
-             where origin_scope = 'some' and origin_ids @> array[given.id] and domain = 'node')
-        ) as at
-        from unnest($3::int[], $4::bigint[]) as given (id, at)
-    )
-    select own.id
-    from stopped, lateral (
-        select id, at from runs where name_ids @> array[stopped.id]
+-- After the second $2 and up to $3, the runs on or blamed on the names $4 in the $6 seconds before each
+-- stopped: at $5, or else with its last run that passed or failed, or else with its last hardware error.
+select distinct own.id as "id!"
+from unnest($4::int[], $5::bigint[]) as stopped (name_id, at), lateral (
+    select id, at,
+           coalesce(to_timestamp(stopped.at),
+                    max(at) filter (where has_outcome) over (),
+                    max(at) filter (where is_hardware_error) over ()) - make_interval(secs => $6::bigint) as since
+    from (
+        select id, at, false as is_hardware_error,
+               stopped.at is null and run_outcome(
+                   state, exit_code, exists (select from failures where run_id = runs.id)
+               ) <> 'neither' as has_outcome
+        from runs where cluster_id = $1 and name_ids @> array[stopped.name_id]
         union all
-        select run_id, at from failures where origin_scope = 'some' and origin_ids @> array[stopped.id]
-        offset 0
-    ) own
-    where stopped.at - make_interval(secs => $5) < to_timestamp($2)
-      and own.at > stopped.at - make_interval(secs => $5)
-      and own.at < to_timestamp($2 + 1)
-))
+        select run_id, at, domain = 'node', false
+        from failures where cluster_id = $1 and origin_scope = 'some' and origin_ids @> array[stopped.name_id]
+    ) as named
+    where at >= to_timestamp($2::bigint + 1) and at < to_timestamp($3::bigint + 1)
+) as own
+where own.at > own.since and own.since < to_timestamp($3::bigint)

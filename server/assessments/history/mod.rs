@@ -3,16 +3,16 @@
 mod builder;
 mod stopped;
 
-use builder::Builder;
+use builder::{Builder, EventRow, RunRow};
 use chrono::{DateTime, Utc};
 use futures_util::TryStreamExt;
-use rapsheet_findings::LOOK_BACK;
-use rapsheet_findings::history::{History, Window};
-use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_findings::history::{History, RunOutcome, Time, Window};
+use rapsheet_findings::{LOOK_BACK, earlier};
+use rapsheet_ingest::diagnosis::{Domain, OriginScope};
+use rapsheet_ingest::job::{EventKind, JobState};
 use serde::{Deserialize, Serialize};
-use sqlx::postgres::PgRow;
+use sqlx::PgConnection;
 use sqlx::types::Text;
-use sqlx::{FromRow, PgConnection, Row};
 use utoipa::ToSchema;
 
 use crate::base::error::Result;
@@ -41,23 +41,6 @@ pub struct CitedRun {
     pub cause_text: String,
 }
 
-impl FromRow<'_, PgRow> for CitedRun {
-    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        Ok(Self {
-            job_id: row.try_get("job_id")?,
-            run_id: row.try_get("run_id")?,
-            at: row.try_get("at")?,
-            user: row.try_get("user_name")?,
-            node_count: row.try_get("node_count")?,
-            signature_id: row.try_get("signature_id")?,
-            domain: row.try_get::<Text<_>, _>("domain")?.0,
-            cause_file: row.try_get("cause_file")?,
-            cause_line: row.try_get("cause_line")?,
-            cause_text: row.try_get("cause_text")?,
-        })
-    }
-}
-
 /// The times of the cluster's newest job or fault up to `now`, and of the first one after it.
 pub async fn newest_and_next(
     db: &mut PgConnection,
@@ -80,61 +63,86 @@ pub async fn newest_and_next(
     Ok((times.newest, times.next))
 }
 
-/// What `rapsheet_findings::assess` needs for this window. It decodes many rows between awaits, so run it
-/// off the async threads.
+/// What `rapsheet_findings::assess` needs for this window. `db` is in a transaction. It decodes many rows
+/// between awaits, so run it off the async threads.
 pub async fn load(
     db: &mut PgConnection,
     cluster: &Cluster,
     directory: &Directory,
     window: Window,
 ) -> Result<Loaded> {
+    // The best way to read a week is not the best for a year, or for a list of ids.
+    sqlx::query!("set local plan_cache_mode = force_custom_plan").execute(&mut *db).await?;
     let start = window.start() - LOOK_BACK;
     let mut builder = Builder::new(cluster, directory);
-    let runs =
-        concat!(include_str!("runs.sql"), "and r.at >= to_timestamp($2 + 1) and r.at < to_timestamp($3 + 1)");
-    // Planned afresh each time: the best way to read a week is not the best for a year.
-    let mut rows =
-        sqlx::query(runs).bind(cluster.id).bind(start).bind(window.to).persistent(false).fetch(&mut *db);
-    while let Some(row) = rows.try_next().await? {
-        builder.add_run(&row)?;
-    }
-    drop(rows);
-    let events = concat!(
-        include_str!("events.sql"),
-        "and e.at < to_timestamp($3 + 1) and (e.kind <> 'fault' or e.at >= to_timestamp($2 + 1))"
+    add_runs(db, &mut builder, cluster, (start, window.to), None).await?;
+    let events = sqlx::query_file_as!(
+        EventRow,
+        "server/assessments/history/events.sql",
+        cluster.id,
+        start,
+        window.events_to
     );
-    for row in
-        sqlx::query(events).bind(cluster.id).bind(start).bind(window.events_to).fetch_all(&mut *db).await?
-    {
-        builder.add_event(&row)?;
-    }
+    events.fetch_all(&mut *db).await?.into_iter().for_each(|row| builder.add_event(row));
 
     let stopped = rapsheet_findings::stopped(builder.history(), window);
-    let (ids, stops) = stopped::worth_reading(db, cluster, directory, window, stopped).await?;
-    if !ids.is_empty() {
-        let earlier = |query| {
-            sqlx::query(query).bind(cluster.id).bind(start).bind(&ids).bind(&stops).bind(window.length())
-        };
-        let runs = concat!(include_str!("runs.sql"), include_str!("earlier_runs.sql"));
-        let mut rows = earlier(runs).fetch(&mut *db);
-        while let Some(row) = rows.try_next().await? {
-            builder.add_run(&row)?;
-        }
-        drop(rows);
-        let faults = concat!(include_str!("events.sql"), include_str!("earlier_faults.sql"));
-        for row in earlier(faults).fetch_all(&mut *db).await? {
-            builder.add_event(&row)?;
-        }
+    let (name_ids, stops) = stopped::worth_reading(db, cluster, directory, window, stopped).await?;
+    if name_ids.is_empty() {
+        return Ok(builder.finish());
     }
+    let horizon = earlier::horizon(window);
+    let run_ids = sqlx::query_file_scalar!(
+        "server/assessments/history/earlier_runs.sql",
+        cluster.id,
+        horizon,
+        start,
+        &name_ids,
+        &stops as &[Option<Time>],
+        window.length(),
+    );
+    let run_ids = run_ids.fetch_all(&mut *db).await?;
+    add_runs(db, &mut builder, cluster, (horizon, start), Some(&run_ids)).await?;
+    let faults = sqlx::query_file_as!(
+        EventRow,
+        "server/assessments/history/earlier_faults.sql",
+        cluster.id,
+        horizon,
+        start,
+        &name_ids,
+        &stops as &[Option<Time>],
+        window.length(),
+    );
+    faults.fetch_all(db).await?.into_iter().for_each(|row| builder.add_event(row));
     Ok(builder.finish())
 }
 
+/// Adds the runs with these ids, or else all between the two times.
+async fn add_runs(
+    db: &mut PgConnection,
+    builder: &mut Builder<'_>,
+    cluster: &Cluster,
+    (after, to): (Time, Time),
+    ids: Option<&[i64]>,
+) -> Result<()> {
+    let query =
+        sqlx::query_file_as!(RunRow, "server/assessments/history/runs.sql", cluster.id, after, to, ids);
+    let mut rows = query.fetch(db);
+    while let Some(row) = rows.try_next().await? {
+        builder.add_run(row);
+    }
+    Ok(())
+}
+
 pub async fn cited_runs(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<CitedRun>> {
-    let query = "select r.job_id, f.run_id, f.at, f.user_name, f.node_count, s.id as signature_id,
-                        f.domain, f.cause_file, f.cause_line, f.cause_text
-                 from failures f
-                 join runs r on r.id = f.run_id
-                 join current_signatures s on s.stored_id = f.signature_id
-                 where f.run_id = any($1)";
-    Ok(sqlx::query_as(query).bind(ids).fetch_all(&mut *db).await?)
+    let query = sqlx::query_as!(
+        CitedRun,
+        r#"select r.job_id, f.run_id, f.at, f.user_name as "user", f.node_count, s.id as "signature_id!",
+                  f.domain as "domain: Domain", f.cause_file, f.cause_line, f.cause_text
+           from failures f
+           join runs r on r.id = f.run_id
+           join current_signatures s on s.stored_id = f.signature_id
+           where f.run_id = any($1)"#,
+        ids,
+    );
+    Ok(query.fetch_all(db).await?)
 }

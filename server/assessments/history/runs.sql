@@ -1,28 +1,32 @@
--- The runs of cluster $1 that are over, each with its failure. More conditions follow.
-select r.id,
+-- The runs of cluster $1 that are over, each with its failure: those with the ids $4, or else those after
+-- the second $2 and up to $3.
+select r.id as "id!",
        r.user_name,
        r.name,
-       case when strpos(r.job_id, '_') > 0 then r.job_id else r.job_alias end,
+       case when strpos(r.job_id, '_') > 0 then r.job_id else r.job_alias end as task_id,
        r.name_ids,
        r.node_count,
        r.task_count,
        r.started_at,
-       r.at,
-       s.id,
-       s.title,
-       f.domain,
-       f.origin_scope,
-       f.origin_ids,
-       case when r.state = 'TIMEOUT' then r.log_modified_at end,
-       r.at = r.received_at,
-       coalesce(c.origin = '{}', false),
-       run_outcome(r.state, r.exit_code, f.run_id is not null),
-       coalesce(r.state in ('NODE_FAIL', 'BOOT_FAIL'), false),
-       r.self_reported
+       r.at as "at!",
+       is_undated(r) as "undated!",
+       r.self_reported as "self_reported!",
+       run_outcome(r.state, r.exit_code, f.run_id is not null) as "outcome!: Text<RunOutcome>",
+       r.state as "state: JobState",
+       case when r.state = 'TIMEOUT' then r.log_modified_at end as silent_since,
+       s.id as "signature_id?",
+       s.title as "signature_title?",
+       f.domain as "domain?: Domain",
+       f.origin_scope as "origin_scope?: OriginScope",
+       f.origin_ids as "origin_ids?",
+       f.node_hours,
+       coalesce(c.origin = '{}', false) as "corrected_to_no_origin!"
 from runs r
 left join failures f on f.run_id = r.id
 left join current_signatures s on s.stored_id = f.signature_id
 left join corrections c on c.run_id = f.run_id
 where r.cluster_id = $1
-  and (f.run_id is not null or r.state is null
-       or r.state not in ('COMPLETING', 'CONFIGURING', 'PENDING', 'RUNNING', 'SUSPENDED'))
+  and (has_ended(r.state) or f.run_id is not null)
+  and case when $4::bigint[] is null
+           then r.at >= to_timestamp($2::bigint + 1) and r.at < to_timestamp($3::bigint + 1)
+           else r.id = any($4) end

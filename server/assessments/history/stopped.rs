@@ -1,21 +1,15 @@
 //! Which stopped nodes have an earlier history that could matter.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use rapsheet_findings::history::{Time, Window};
-use rapsheet_findings::{Stop, Stopped};
+use rapsheet_findings::{Stop, Stopped, earlier};
 use sqlx::PgConnection;
 
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 use crate::nodes::Directory;
-
-/// So few idle nodes are cheap to look into. Of more, only those that failures name are.
-const FEW_IDLE: usize = 32;
-/// Of the nodes with repeated hardware errors, this many with the newest are looked into.
-const MOST_REPEATERS: usize = 500;
 
 /// Their names, each with when it stopped.
 pub async fn worth_reading(
@@ -27,7 +21,8 @@ pub async fn worth_reading(
 ) -> Result<(Vec<i32>, Vec<Option<Time>>)> {
     let names = |stopped: &Stopped| directory.nodes()[stopped.node].name_ids.iter().copied();
     let idle = stopped.iter().filter(|stopped| stopped.why == Stop::Idle).flat_map(names).collect_vec();
-    let named = if idle.len() > FEW_IDLE { often_named(db, &idle).await? } else { idle };
+    let named =
+        if idle.len() > earlier::FEW_IDLE { often_named(db, cluster, window, &idle).await? } else { idle };
     let named: HashSet<_> = named.into_iter().collect();
     let is_sure = |node: &Stopped| node.why == Stop::Drained || names(node).any(|id| named.contains(&id));
     let unsure = stopped.iter().filter(|node| !is_sure(node)).map(|node| (node.node, node.at)).collect();
@@ -36,16 +31,28 @@ pub async fn worth_reading(
     Ok(stopped.iter().flat_map(|stopped| names(stopped).map(|id| (id, stopped.at))).unzip())
 }
 
-async fn often_named(db: &mut PgConnection, name_ids: &[i32]) -> Result<Vec<i32>> {
-    let query = "select id from failures, unnest(origin_ids) as id
-                 where origin_scope = 'some' and origin_ids && $1 and domain not in ('limit', 'cancelled')
-                 group by id having count(*) >= 3";
-    let named: Vec<i32> = sqlx::query_scalar(query).bind(name_ids).fetch_all(&mut *db).await?;
+async fn often_named(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    window: Window,
+    name_ids: &[i32],
+) -> Result<Vec<i32>> {
+    let query = sqlx::query_scalar!(
+        r#"select id as "id!" from failures, unnest(origin_ids) as id
+           where cluster_id = $1 and at >= to_timestamp($2::bigint + 1) and at < to_timestamp($3::bigint + 1)
+             and origin_scope = 'some' and origin_ids && $4 and domain not in ('limit', 'cancelled')
+           group by id having count(*) >= $5"#,
+        cluster.id,
+        earlier::horizon(window),
+        window.to,
+        name_ids,
+        earlier::OFTEN_NAMED,
+    );
+    let named = query.fetch_all(db).await?;
     let asked: HashSet<_> = name_ids.iter().collect();
     Ok(named.into_iter().filter(|id| asked.contains(id)).collect())
 }
 
-/// Those of these nodes that have had two hardware errors, the last within a window's length of their stop.
 async fn repeaters(
     db: &mut PgConnection,
     cluster: &Cluster,
@@ -56,19 +63,14 @@ async fn repeaters(
     if stops.is_empty() {
         return Ok(HashSet::new());
     }
-    let rows: Vec<(i32, i64, Time)> = sqlx::query_as(include_str!("hardware_errors.sql"))
-        .bind(cluster.id)
-        .bind(window.to)
-        .fetch_all(&mut *db)
-        .await?;
-    let by_node = rows
-        .into_iter()
-        .filter_map(|(id, count, last)| Some((directory.index_of_name_id(id)?, (count, last))));
-    let by_node = by_node.into_grouping_map().reduce(|a, _, b| (a.0 + b.0, a.1.max(b.1)));
-    let repeaters = by_node.into_iter().filter(|(node, (count, last))| {
-        *count >= 2
-            && stops.get(node).is_some_and(|stop| stop.is_none_or(|stop| *last > stop - window.length()))
-    });
-    let newest = repeaters.sorted_by_key(|&(node, (_, last))| (Reverse(last), node)).take(MOST_REPEATERS);
-    Ok(newest.map(|(node, _)| node).collect())
+    let query = sqlx::query_file!(
+        "server/assessments/history/hardware_errors.sql",
+        cluster.id,
+        earlier::horizon(window),
+        window.to
+    );
+    let rows = query.fetch_all(db).await?.into_iter();
+    let errors = rows
+        .filter_map(|row| Some((directory.index_of_name_id(row.name_id)?, (row.count as usize, row.last))));
+    Ok(earlier::repeaters(errors, &stops, window))
 }

@@ -137,8 +137,8 @@ pub async fn diagnose(intake: &Intake, scanned: Scanned, setting: &Setting) -> R
 pub fn repeats(reviews: &[(Draft, Answer)]) -> Vec<Repeat> {
     let origins = reviews.iter().flat_map(|(draft, answer)| {
         let diagnosis = &answer.diagnosis.diagnosis;
-        let origin = diagnosis.origin.iter().filter(|_| diagnosis.origin_scope == OriginScope::Some);
-        origin.map(|node| (node.name.clone(), draft.job_id.clone()))
+        let origin = if diagnosis.origin_scope == OriginScope::Some { &*diagnosis.origin } else { &[] };
+        origin.iter().map(|node| (node.name.clone(), draft.job_id.clone()))
     });
     let by_node = origins.unique().into_group_map().into_iter().filter(|(_, jobs)| jobs.len() > 1);
     by_node
@@ -211,9 +211,9 @@ impl<'a> Examiner<'a> {
             .as_ref()
             .map(|cause| &*cause.text)
             .or((text.len() <= MESSAGE_SIZE).then_some(text));
-        let near_matches = match message.filter(|_| similar.is_empty()) {
-            Some(message) => near::matches(intake, message).await?,
-            None => Vec::new(),
+        let near_matches = match message {
+            Some(message) if similar.is_empty() => near::matches(intake, message).await?,
+            _ => Vec::new(),
         };
         let names = diagnosis.origin.iter().map(|origin| &origin.name);
         let known_nodes = names.filter(|name| directory.by_name(name).is_some()).cloned().collect();

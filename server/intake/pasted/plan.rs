@@ -109,7 +109,7 @@ impl<'a> Planner<'a> {
 
         let Some(run) = run else { return self.plan_new_run(record, file, &wording) };
         record.job_id = run.job_id.parse().map_err(Error::bad_input)?;
-        if run.at != run.received_at {
+        if !run.is_undated() {
             record.log_modified_at = None;
         }
         let filled = typed::fill(&mut run.clone(), &record);
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
     async fn run_on_record(&self, record: &JobRecord) -> Result<Option<Run>> {
         let mut runs = self.runs_of(&record.job_id).await?;
         if let Some(at) = record.log_modified_at {
-            runs.retain(|run| run.at == run.received_at || distance(run, at) <= paste::REACH);
+            runs.retain(|run| run.is_undated() || distance(run, at) <= paste::REACH);
             let is_later = |run: &Run| self.day(run.started_at.unwrap_or(run.at)) > self.day(at);
             runs.sort_by_key(|run| (is_later(run), distance(run, at), Reverse(run.recency())));
         }
@@ -265,7 +265,7 @@ impl Plan {
         outside.map(|node| &node.name)
     }
 
-    pub async fn save(self, intake: &Intake, log: impl Read + Send + 'static) -> Result<Stored> {
+    pub async fn save(self, intake: &Intake, log: impl Read + Send + 'static, by: &str) -> Result<Stored> {
         let Self { record, file, run_id, changes_nothing, .. } = self;
         match run_id {
             Some(run_id) if changes_nothing => Ok(Stored {
@@ -275,7 +275,7 @@ impl Plan {
                 diagnosis: None,
                 pasted_log: None,
             }),
-            _ => paste::store(intake, record, run_id, file, log).await,
+            _ => paste::store(intake, record, run_id, file, log, by).await,
         }
     }
 }

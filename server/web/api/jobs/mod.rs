@@ -15,8 +15,8 @@ use utoipa_axum::routes;
 
 use crate::base::error::{Receipt, Result};
 use crate::intake::{CorrectionRequest, Writer, correct};
+use crate::jobs::detail;
 use crate::jobs::detail::{JobView, RunChoice};
-use crate::jobs::{detail, runs};
 use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 use crate::web::body::Upload;
@@ -107,10 +107,7 @@ async fn delete_job(
 ) -> Result<StatusCode> {
     caller.require(Permission::Manage)?;
     let cluster = clusters::get(&app.db, &cluster).await?;
-    let (runs, chosen) = detail::runs_of(&app.db, &cluster, &job, choice).await?;
-    let doomed = if choice.run.is_some() { &runs[chosen..=chosen] } else { &runs };
-    let ids: Vec<_> = doomed.iter().map(|run| run.id).collect();
-    runs::delete(&app.db, &ids).await?;
+    intake::delete_job(&app.intake, &cluster, &job, choice, &caller.name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

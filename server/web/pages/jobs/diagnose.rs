@@ -124,7 +124,7 @@ pub async fn review_file(frame: Frame, State(app): State<App>, body: Upload) -> 
 }
 
 pub async fn save(frame: Frame, State(app): State<App>, Form(fields): Form<Fields>) -> Result<Response> {
-    frame.require(Permission::Record)?;
+    let by = frame.require(Permission::Record)?.name.clone();
     let mut submission = Submission::read(fields)?;
     submission.plan(&app, &frame).await?;
     if !submission.is_confirmed() {
@@ -135,7 +135,7 @@ pub async fn save(frame: Frame, State(app): State<App>, Form(fields): Form<Field
     let mut stored = Vec::new();
     for (place, plan) in submission.plans {
         let content = std::mem::take(&mut submission.drafts[place]).content();
-        stored.push(plan.save(&app.intake, Cursor::new(content)).await?);
+        stored.push(plan.save(&app.intake, Cursor::new(content), &by).await?);
     }
     show_saved(&frame, &stored)
 }
@@ -146,7 +146,7 @@ pub async fn save_file(
     Query(fields): Query<Fields>,
     body: Upload,
 ) -> Result<Response> {
-    frame.require(Permission::Record)?;
+    let by = frame.require(Permission::Record)?.name.clone();
     let mut submission = Submission::read(fields)?;
     let draft = submission
         .drafts
@@ -157,7 +157,7 @@ pub async fn save_file(
     submission.plan(&app, &frame).await?;
     if submission.is_confirmed() {
         let (_, plan) = submission.plans.remove(0);
-        return show_saved(&frame, &[plan.save(&app.intake, from_utf16(body)).await?]);
+        return show_saved(&frame, &[plan.save(&app.intake, from_utf16(body), &by).await?]);
     }
     let examiner = Examiner::new(&app.intake, Some(&submission.cluster)).await?;
     let (_, answer) = examiner.review_file(&draft.file, &diagnose::scan(&app.intake, body).await?).await?;
@@ -167,19 +167,16 @@ pub async fn save_file(
 pub async fn undo(frame: Frame, State(app): State<App>, Form(undo): Form<Undo>) -> Result<Response> {
     let staff = frame.require(Permission::Record)?;
     let log_ids: Vec<i64> = undo.logs.split(',').map(str::parse).try_collect().map_err(Error::bad_input)?;
-    let jobs = paste::undo(&app.intake, &log_ids).await?;
+    let jobs = paste::undo(&app.intake, &log_ids, &staff.name).await?;
     if jobs.is_empty() {
         return Err(Error::Gone("that save is undone already, or the job's own log has replaced it".into()));
     }
-    staff.did(format!("took back what was pasted for the jobs {}", jobs.join(", ")));
     Ok(frame.redirect("/diagnose?undone=yes"))
 }
 
 /// Leads to the job, or to what several have in common.
 fn show_saved(frame: &Frame, stored: &[Stored]) -> Result<Response> {
-    let staff = frame.require(Permission::Record)?;
     let runs = stored.iter().unique_by(|job| job.run_id).collect_vec();
-    staff.did(format!("saved the pasted jobs {}", runs.iter().map(|job| &job.job_id).join(", ")));
     Ok(frame.redirect(match runs[..] {
         [job] => format!("/clusters/{}/jobs/{}?run={}", job.cluster, segment(&job.job_id), job.run_id),
         _ => {

@@ -137,7 +137,7 @@ impl CorrectionForm {
         Self {
             origin: correction.origin.iter().flatten().join(","),
             no_origin: correction.origin.as_ref().is_some_and(Vec::is_empty),
-            domain: correction.domain.clone().unwrap_or_default(),
+            domain: correction.domain.map(|domain| domain.to_string()).unwrap_or_default(),
             note: correction.note.clone().unwrap_or_default(),
         }
     }
