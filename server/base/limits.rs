@@ -1,4 +1,4 @@
-//! The limits on what a client may send.
+//! The limits on what a client may send, and on the work that it may cause.
 
 use std::time::Duration;
 
@@ -28,6 +28,19 @@ pub struct Limits {
     #[arg(long, env = "RAPSHEET_MAX_STALL", default_value = "30s", value_name = "TIME")]
     #[arg(value_parser = humantime::parse_duration)]
     pub max_stall: Duration,
+    /// The longest that one query of a request may take; past it, the request gets 503
+    #[arg(long, env = "RAPSHEET_MAX_QUERY_TIME", default_value = "30s", value_name = "TIME")]
+    #[arg(value_parser = query_time)]
+    pub max_query_time: Duration,
+}
+
+fn query_time(text: &str) -> anyhow::Result<Duration> {
+    let time = humantime::parse_duration(text)?;
+    anyhow::ensure!(
+        (Duration::from_secs(1)..=Duration::from_secs(86_400)).contains(&time),
+        "it is from 1s to 24h"
+    );
+    Ok(time)
 }
 
 impl Default for Limits {

@@ -19,8 +19,8 @@ pub struct Database {
 
 impl Database {
     /// Opens and migrates the database for a server, of which a data directory admits one.
-    pub async fn serve(args: &DatabaseArgs) -> Result<Self> {
-        Self::open(args, Purpose::Server, None).await
+    pub async fn serve(args: &DatabaseArgs, max_query_time: Duration) -> Result<Self> {
+        Self::open(args, Purpose::Server, Some(max_query_time)).await
     }
 
     /// Opens and migrates the database for a command, beside a running server or without one.

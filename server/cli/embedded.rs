@@ -31,7 +31,7 @@ pub async fn start(mut args: Args, catalogue: Arc<Catalogue>) -> Result<String> 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
     args.settings.public_url.get_or_insert(url.parse()?);
-    let database = Database::serve(&args.database).await?;
+    let database = Database::serve(&args.database, args.settings.limits.max_query_time).await?;
     let app = App::new(database.pool().clone(), catalogue, args.settings)?;
     reanalyze::hide_stored_secrets(&app.intake).await?;
     rule_changes::adopt(&app.intake).await?;

@@ -45,7 +45,8 @@ async fn serve(mut args: Args) -> Result<()> {
         TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
     let address = listener.local_addr()?;
     args.settings.public_url.get_or_insert(format!("http://{address}").parse()?);
-    let database = Database::serve(&if args.demo { args.database.for_demo() } else { args.database }).await?;
+    let storage = if args.demo { args.database.for_demo() } else { args.database };
+    let database = Database::serve(&storage, args.settings.limits.max_query_time).await?;
     let app = App::new(database.pool().clone(), catalogue, args.settings)?;
 
     reanalyze::hide_stored_secrets(&app.intake).await?;

@@ -88,7 +88,7 @@ pub async fn list(sources: &Sources, filter: &Filter) -> Result<Listing> {
         let signature = group.swap_remove(0).signature;
         let title = format!("{} {}", signature.title, signature.id).to_lowercase();
         if course.job_count > 0
-            && filter.domain.is_none_or(|domain| domain == *signature.domain)
+            && filter.domain.is_none_or(|domain| domain == signature.domain)
             && (has_id || words.split_whitespace().all(|word| title.contains(word)))
         {
             let has_known_fix = fixed.contains(&signature.id);
@@ -115,7 +115,7 @@ impl Summary {
     pub fn new(signature: Signature, course: Course, has_known_fix: bool, newest_run: DateTime<Utc>) -> Self {
         let Signature { id, title, domain, muted, resolved_at } = signature;
         let status = course.status(muted, resolved_at, newest_run);
-        Self { id, title, domain: *domain, status, resolved_at, has_known_fix, course }
+        Self { id, title, domain, status, resolved_at, has_known_fix, course }
     }
 
     /// Its failures of late, then of all time.

@@ -9,7 +9,6 @@ pub mod succession;
 
 use chrono::{DateTime, Utc};
 use rapsheet_ingest::diagnosis::Domain;
-use sqlx::types::Text;
 use sqlx::{PgExecutor, PgPool};
 
 use crate::base::error::{Error, Result};
@@ -18,7 +17,7 @@ use crate::base::error::{Error, Result};
 pub struct Signature {
     pub id: String,
     pub title: String,
-    pub domain: Text<Domain>,
+    pub domain: Domain,
     pub muted: bool,
     pub resolved_at: Option<DateTime<Utc>>,
 }
@@ -51,7 +50,7 @@ pub async fn all(db: &PgPool) -> Result<Vec<StoredSignature>> {
         signature: Signature {
             id: row.id,
             title: row.title,
-            domain: Text(row.domain),
+            domain: row.domain,
             muted: row.muted,
             resolved_at: row.resolved_at,
         },
@@ -72,7 +71,7 @@ pub async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<Option<FullSignat
         signature: Signature {
             id: row.id,
             title: row.title,
-            domain: Text(row.domain),
+            domain: row.domain,
             muted: row.muted,
             resolved_at: row.resolved_at,
         },

@@ -29,7 +29,7 @@ pub struct Settings {
     #[command(flatten)]
     delivery: DeliveryArgs,
     #[command(flatten)]
-    limits: Limits,
+    pub limits: Limits,
 }
 
 /// Cheap to clone. Postgres is the only state.

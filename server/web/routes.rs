@@ -36,7 +36,7 @@ pub fn site(app: App) -> Router {
         .route("/metrics", get(metrics::scrape))
         .nest("/api/v1", api)
         .merge(pages);
-    let site = auth::refuse_cross_site_and_record_actions(&app, site)
+    let site = auth::protect(&app, site)
         .layer(from_fn(once::outlast_hang_up))
         .layer(DefaultBodyLimit::max(app.limits.max_record_size.as_u64() as usize))
         .layer(RequestBodyTimeoutLayer::new(app.limits.max_stall))

@@ -177,6 +177,30 @@ fn every_staff_action_in_the_api_is_recorded_and_nothing_else() {
     assert!(recorded > 10);
 }
 
+#[test]
+fn a_change_that_cannot_be_recorded_is_not_made() {
+    let site = Site::start();
+    site.server.database.sql("alter table actions add check (false) not valid");
+    let tables = "clusters users sessions sign_in_links destinations signatures signature_history known_fixes \
+                  node_events corrections";
+    let dump = tables.split(' ').map(|table| format!("select t::text from {table} t order by 1;"));
+    let dump = dump.collect::<String>()
+        + "select id from runs order by 1; select (id, revoked_at)::text from tokens order by 1";
+    let (mut refused, mut faults) = (0, Vec::new());
+    for operation in site.operations() {
+        let Operation { method, template, .. } = &operation;
+        if method != "GET" && [STAFF, ADMINS].contains(&allowed(method, template)) {
+            let before = site.server.database.sql(&dump);
+            refused += usize::from(operation.call(&site.server).status == 500);
+            if site.server.database.sql(&dump) != before {
+                faults.push(format!("{method} {template}"));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+    assert!(refused > 10, "{refused}");
+}
+
 /// Pages have no OpenAPI document, so their paths are read from the routers' source.
 fn page_templates() -> Vec<String> {
     let route = Regex::new(r#"\.route\(\s*"(/[^"]*)""#).unwrap();

@@ -6,13 +6,14 @@ use std::thread;
 use serde_json::{Value, json};
 
 use super::first_schema;
+use crate::access::stdout_of;
 use crate::support::{Server, eventually};
 
 const ORPHANS: &str = "select count(*) from runs where cluster_id not in (select id from clusters);
                        select count(*) from names where cluster_id not in (select id from clusters)";
 
 /// Deletes the cluster `lab` while an upload to it stands just before its first write to `table`.
-fn race(table: &str, record: Value) -> (Server, u16) {
+fn race(table: &str, path: &str, record: Value) -> (Server, u16) {
     let server = Server::start();
     server.post_jobs([json!({"cluster": "lab", "job_id": "1", "nodes": "n1"})]);
     server.database.sql(&format!(
@@ -26,7 +27,7 @@ fn race(table: &str, record: Value) -> (Server, u16) {
         !server.database.sql(&format!("{query} = '{event}'")).is_empty()
     };
     let status = thread::scope(|scope| {
-        let upload = scope.spawn(|| server.api("POST", "/jobs", record).status);
+        let upload = scope.spawn(|| server.api("POST", path, record).status);
         eventually("the upload stands at the gate", || is_waiting_for("PgSleep"));
         let deletion = scope.spawn(|| server.api("DELETE", "/clusters/lab", Value::Null).ok());
         eventually("the deletion is over or waits", || deletion.is_finished() || is_waiting_for("advisory"));
@@ -40,7 +41,7 @@ fn race(table: &str, record: Value) -> (Server, u16) {
 #[test]
 fn an_upload_that_the_deletion_overtakes_starts_the_cluster_anew() {
     for (table, nodes) in [("runs", "n1"), ("names", "n2")] {
-        let (server, status) = race(table, json!({"cluster": "lab", "job_id": "2", "nodes": nodes}));
+        let (server, status) = race(table, "/jobs", json!({"cluster": "lab", "job_id": "2", "nodes": nodes}));
         assert_eq!(status, 200);
         assert_eq!(server.get("/clusters/lab/jobs/2")["nodes"], nodes);
         server.api("GET", "/clusters/lab/jobs/1", Value::Null).problem(404);
@@ -50,8 +51,32 @@ fn an_upload_that_the_deletion_overtakes_starts_the_cluster_anew() {
 #[test]
 fn an_upload_that_has_begun_to_write_is_deleted_too() {
     let (server, _) =
-        race("failures", json!({"cluster": "lab", "job_id": "2", "nodes": "n2", "state": "FAILED"}));
+        race("failures", "/jobs", json!({"cluster": "lab", "job_id": "2", "nodes": "n2", "state": "FAILED"}));
     assert_eq!(server.database.sql("select count(*) from runs; select count(*) from clusters"), ["0", "0"]);
+}
+
+#[test]
+fn an_event_that_the_deletion_overtakes_is_to_be_sent_again() {
+    let (server, status) = race("node_events", "/clusters/lab/nodes/n1/events", json!({"kind": "fault"}));
+    assert_eq!(status, 429);
+    assert_eq!(server.database.sql("select count(*) from node_events"), ["0"]);
+}
+
+#[test]
+fn a_slow_query_is_cancelled_in_a_request_but_not_in_a_deletion_or_a_command() {
+    let server = Server::start_with(&["--max-query-time", "1s"]);
+    server.post_jobs([json!({"cluster": "lab", "job_id": "1", "nodes": "n1"})]);
+    server.database.sql(
+        "create function dawdle() returns trigger language plpgsql as 'begin perform pg_sleep(1.2); return null; end';
+         create trigger dawdle before insert on actions execute function dawdle();
+         do $$ begin execute format('alter database %I set statement_timeout = 1100', current_database()); end $$",
+    );
+    let refusal = server.api("PATCH", "/clusters/lab", json!({"size": 8})).problem(503);
+    assert!(refusal.contains("--max-query-time"), "{refusal}");
+    assert_eq!(server.get("/clusters/lab")["size"], Value::Null);
+
+    server.api("DELETE", "/clusters/lab", Value::Null).ok();
+    stdout_of(server.command().args(["token", "create"]));
 }
 
 #[test]

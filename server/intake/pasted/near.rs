@@ -50,7 +50,7 @@ pub async fn matches(intake: &Intake, message: &str) -> Result<Vec<NearMatch>> {
             known_fixes: fixes::of(&intake.db, &example.signature.id).await?,
             signature_id: example.signature.id,
             title: example.signature.title,
-            domain: *example.signature.domain,
+            domain: example.signature.domain,
             text: example.cause_text,
             similarity,
         });

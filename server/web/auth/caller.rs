@@ -6,7 +6,6 @@ use axum::http::request::Parts;
 use rapsheet_ingest::job::ClusterName;
 
 use super::cookie;
-use super::layers::Deed;
 use crate::accounts::sessions::SignedIn;
 use crate::accounts::users::UserName;
 use crate::accounts::{Role, Secret, sessions, tokens};
@@ -43,7 +42,6 @@ pub struct Caller {
     pub is_person: bool,
     /// None for a token, and for someone whom a proxy signed in.
     pub session: Option<SignedIn>,
-    deed: Option<Deed>,
 }
 
 impl Caller {
@@ -80,24 +78,8 @@ impl Caller {
         self.require(Permission::Manage).map(|()| self.name.as_str())
     }
 
-    /// Words for the record of this request, such as "deleted the cluster alps".
-    pub fn did(&self, summary: impl Into<String>) {
-        if let Some(deed) = &self.deed {
-            deed.claim(&self.name, Some(summary.into()));
-        }
-    }
-
     fn new(name: String, role: Role) -> Self {
-        Self {
-            name,
-            role,
-            cluster: None,
-            user: None,
-            account: None,
-            is_person: false,
-            session: None,
-            deed: None,
-        }
+        Self { name, role, cluster: None, user: None, account: None, is_person: false, session: None }
     }
 
     fn person(name: UserName, role: Role) -> Self {
@@ -142,7 +124,6 @@ impl FromRequestParts<App> for Caller {
             Some(caller) => caller,
             None => Self::by_browser(parts, app).await?.ok_or(Error::Unauthenticated)?,
         };
-        let caller = Self { deed: parts.extensions.get().cloned(), ..caller };
         parts.extensions.insert(caller.clone());
         Ok(caller)
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::{get, post};
 pub use caller::{Caller, Permission};
-pub use layers::refuse_cross_site_and_record_actions;
+pub use layers::protect;
 
 use super::app::App;
 pub use crate::accounts::Role;

@@ -67,7 +67,6 @@ pub async fn undo_alias(
 ) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
     aliases::undo(&app.intake, cluster, &node, &alias, &caller.name).await?;
-    caller.did(format!("parted {alias} from {node} on {}", cluster.name));
     Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
 }
 
