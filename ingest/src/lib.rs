@@ -25,6 +25,7 @@ pub mod nodes;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod ranks;
+pub mod receipt;
 pub mod records;
 mod scan;
 mod secrets;

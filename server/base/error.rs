@@ -1,8 +1,7 @@
 //! The one error of the server. `web::errors` renders it.
 
-use serde::Serialize;
+use rapsheet_ingest::receipt::{LineError, Receipt};
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
-use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -115,50 +114,5 @@ impl From<tokio::task::JoinError> for Error {
 impl From<askama::Error> for Error {
     fn from(error: askama::Error) -> Self {
         Self::Internal(error.into())
-    }
-}
-
-/// What became of a body of records.
-#[derive(Debug, Clone, Default, Serialize, ToSchema)]
-pub struct Receipt {
-    /// How many records are stored, repeats included.
-    pub stored: u64,
-    /// How many were refused.
-    pub error_count: u64,
-    /// The first 1,000 of those.
-    pub errors: Vec<LineError>,
-}
-
-/// Why one record was refused.
-#[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct LineError {
-    pub line: u64,
-    pub field: Option<String>,
-    pub reason: String,
-}
-
-impl Receipt {
-    pub fn refuse(&mut self, error: LineError) {
-        self.error_count += 1;
-        if self.errors.len() < super::paging::MAX_INNER_LIST {
-            self.errors.push(error);
-        }
-    }
-
-    /// An error if any record was refused.
-    pub fn into_result(mut self) -> Result<Self> {
-        self.errors.sort_by_key(|error| error.line);
-        if self.error_count == 0 { Ok(self) } else { Err(Error::BadLines(self)) }
-    }
-}
-
-impl std::fmt::Display for Receipt {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} stored, {} refused", self.stored, self.error_count)?;
-        let Some(LineError { line, field, reason }) = self.errors.first() else { return Ok(()) };
-        match field {
-            Some(field) => write!(f, "; line {line}, field {field}: {reason}"),
-            None => write!(f, "; line {line}: {reason}"),
-        }
     }
 }

@@ -5,6 +5,7 @@ pub mod backup;
 pub mod database;
 pub mod error;
 pub mod limits;
+pub mod ndjson;
 pub mod paging;
 pub mod params;
 pub mod period;

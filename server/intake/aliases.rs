@@ -4,15 +4,19 @@ use std::io::Read;
 
 use itertools::Itertools;
 use rapsheet_ingest::nodes::{Hostlist, Location, NodeName};
+use rapsheet_ingest::receipt::Receipt;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::ndjson::Records;
 use crate::accounts::audit;
-use crate::base::error::{Error, Receipt, Result};
+use crate::base::error::{Error, Result};
+use crate::base::ndjson::{Batches, Layout, Records, require_all_stored};
 use crate::clusters::Cluster;
 use crate::intake::Intake;
 use crate::nodes::aliases;
+
+/// How many statements are read at a time. All are stored together.
+const BATCH_STATEMENTS: usize = 2000;
 
 /// What a site states of one node.
 #[derive(Debug, Clone, Deserialize, ToSchema)]
@@ -32,30 +36,24 @@ pub async fn state_ndjson(
     body: impl Read + Send + 'static,
     by: &str,
 ) -> Result<Receipt> {
-    let limits = intake.limits.clone();
-    let read = move || {
-        let mut records = Records::new(body, limits.max_record_size);
-        let (mut statements, mut receipt, mut names) = (Vec::new(), Receipt::default(), 0);
-        while let Some(line) = records.next_line::<NodeStatement>()? {
-            match line {
-                Ok((_, statement)) => {
-                    names += statement.aliases.len().max(1);
-                    statements.push(statement);
-                }
-                Err(error) => receipt.refuse(error),
-            }
-            if names > limits.max_hosts {
-                let limit = limits.max_hosts;
-                return Err(Error::TooLarge(format!(
-                    "the body is over the limit of {limit} aliases (--max-hosts)"
-                )));
-            }
+    let records = Records::new(body, intake.limits.max_record_size);
+    let mut batches = Batches::read(records, Layout::Lines(BATCH_STATEMENTS), |statement: NodeStatement| {
+        let names = statement.aliases.len();
+        Ok((statement, names))
+    });
+    let (mut statements, mut names, limit) = (Vec::new(), 0, intake.limits.max_hosts);
+    while let Some(batch) = batches.next_batch().await? {
+        names += batch.iter().map(|(_, statement)| statement.aliases.len().max(1)).sum::<usize>();
+        if names > limit {
+            return Err(Error::TooLarge(format!(
+                "the body is over the limit of {limit} aliases (--max-hosts)"
+            )));
         }
-        Ok((statements, receipt))
-    };
-    let (statements, receipt) = tokio::task::spawn_blocking(read).await??;
+        statements.extend(batch.into_iter().map(|(_, statement)| statement));
+    }
+    let receipt = batches.finish().await?;
     state(intake, cluster, &statements, by).await?;
-    Receipt { stored: statements.len() as u64, ..receipt }.into_result()
+    require_all_stored(Receipt { stored: statements.len() as u64, ..receipt })
 }
 
 pub async fn state(intake: &Intake, cluster: &Cluster, statements: &[NodeStatement], by: &str) -> Result<()> {

@@ -9,9 +9,10 @@ use super::open_run::OpenRun;
 use super::run_set::{Placed, RunSet, ids_of};
 use super::save;
 use super::save::ClusterContexts;
-use super::submission::{Refusal, Submission};
+use super::submission::Submission;
 use crate::accounts::audit;
 use crate::base::error::Result;
+use crate::base::ndjson::RecordError;
 use crate::intake::Intake;
 use crate::jobs::runs;
 
@@ -37,7 +38,7 @@ pub struct Stored {
 pub(super) async fn commit(
     intake: &Intake,
     submissions: Vec<Submission>,
-) -> Result<Vec<Result<Stored, Refusal>>> {
+) -> Result<Vec<Result<Stored, RecordError>>> {
     let mut contexts = ClusterContexts::default();
     let mut cluster_ids = Vec::with_capacity(submissions.len());
     for submission in &submissions {

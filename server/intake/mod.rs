@@ -10,7 +10,6 @@ pub mod events;
 mod facts;
 mod hosts;
 mod matching;
-pub mod ndjson;
 mod open_run;
 pub mod paste;
 pub mod pasted;
@@ -41,6 +40,7 @@ pub use submission::{LogName, Writer};
 
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
+use crate::base::ndjson;
 use crate::jobs::runs;
 use crate::nodes::Names;
 

@@ -9,9 +9,10 @@ use sqlx::PgConnection;
 
 use super::matching::is_same_moment;
 use super::open_run::OpenRun;
-use super::submission::{Refusal, Submission};
+use super::submission::Submission;
 use super::{attach, facts, matching, paste};
 use crate::base::error::{Error, Result};
+use crate::base::ndjson::RecordError;
 use crate::jobs::runs;
 use crate::jobs::runs::{FreshIds, Run};
 
@@ -51,7 +52,7 @@ impl RunSet {
         tx: &mut PgConnection,
         cluster_id: i32,
         submission: Submission,
-    ) -> Result<Result<Placed, Refusal>> {
+    ) -> Result<Result<Placed, RecordError>> {
         if submission.record.job_alias.is_some() && submission.owner.is_none() {
             self.merge_duplicates(tx, cluster_id, &submission.record).await?;
         }
@@ -147,7 +148,7 @@ impl RunSet {
     }
 
     /// Finds the record's run, or starts it.
-    fn place(&mut self, cluster_id: i32, submission: &Submission) -> Result<usize, Refusal> {
+    fn place(&mut self, cluster_id: i32, submission: &Submission) -> Result<usize, RecordError> {
         let record = &submission.record;
         let runs = self.runs_of(cluster_id, record);
         let found = match submission.run {
@@ -162,7 +163,7 @@ impl RunSet {
                     .or_else(|| matching::choose(runs.iter().copied(), record))
             }
             None => matching::choose(runs.iter().copied(), record),
-            Some(id) => Some(chosen_by_sender(&runs, id, record).map_err(Refusal::Failed)?),
+            Some(id) => Some(chosen_by_sender(&runs, id, record).map_err(RecordError::Failed)?),
         };
         if let Some(owner) = &submission.owner {
             // A new run beside another user's would hide theirs, unless the id is old enough to be reused.
@@ -170,7 +171,7 @@ impl RunSet {
                 Some(at) == found || Utc::now() - run.received_at < ID_LIFETIME
             };
             if runs.iter().filter(at_stake).any(|(_, run)| run.user_name.as_ref() != Some(owner)) {
-                return Err(Refusal::not_of(owner));
+                return Err(RecordError::not_of(owner));
             }
         }
         let (job_id, job_alias) = raw_id_and_alias(record, &runs);

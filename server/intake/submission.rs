@@ -3,10 +3,12 @@
 use chrono::{DateTime, Datelike, Utc};
 use rapsheet_ingest::job::{ClusterName, JobRecord};
 use rapsheet_ingest::nodes::NodeName;
+use rapsheet_ingest::receipt::LineError;
 
 use super::scanned::ScannedLog;
-use crate::base::error::{Error, LineError, Result};
+use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
+use crate::base::ndjson::RecordError;
 use crate::intake::Intake;
 
 const MAX_TEXT_LENGTH: usize = 1024;
@@ -60,30 +62,22 @@ pub(super) struct Submission {
     pub zone_assumed: bool,
 }
 
-/// Why one record is not stored.
-#[derive(Debug)]
-pub(super) enum Refusal {
-    Invalid { field: &'static str, reason: String },
-    Forbidden { field: &'static str, reason: String },
-    Failed(Error),
-}
-
 impl Submission {
     /// Blocks while it scans an inline log.
-    pub fn new(intake: &Intake, mut record: JobRecord, writer: &Writer) -> Result<Self, Refusal> {
+    pub fn new(intake: &Intake, mut record: JobRecord, writer: &Writer) -> Result<Self, RecordError> {
         tidy(&mut record);
         check(&record, &intake.limits)?;
         if let Some(cluster) = writer.cluster.as_ref().filter(|tied| **tied != record.cluster) {
             let reason = format!("this token is only for the cluster {cluster}");
-            return Err(Refusal::Forbidden { field: "cluster", reason });
+            return Err(RecordError::Forbidden { field: "cluster", reason });
         }
         if let Some(user) =
             writer.user.as_ref().filter(|tied| record.user.get_or_insert((*tied).clone()) != *tied)
         {
-            return Err(Refusal::not_of(user));
+            return Err(RecordError::not_of(user));
         }
         let inline = record.log.take().map(|text| ScannedLog::read(&intake.catalogue, text.as_bytes()));
-        let log = inline.transpose().map_err(Refusal::Failed)?.map(|log| (None, log));
+        let log = inline.transpose().map_err(RecordError::Failed)?.map(|log| (None, log));
         let hosts = record.nodes.iter().flat_map(|nodes| nodes.hosts()).collect();
         Ok(Self {
             record,
@@ -118,9 +112,9 @@ fn tidy(record: &mut JobRecord) {
     record.job_alias.take_if(|alias| alias.job() == record.job_id.job());
 }
 
-fn check(record: &JobRecord, limits: &Limits) -> Result<(), Refusal> {
+fn check(record: &JobRecord, limits: &Limits) -> Result<(), RecordError> {
     let field =
-        |field, checked: Result<(), String>| checked.map_err(|reason| Refusal::Invalid { field, reason });
+        |field, checked: Result<(), String>| checked.map_err(|reason| RecordError::Invalid { field, reason });
     field("user", check_text(record.user.as_deref(), MAX_USER_LENGTH))?;
     field("cancelled_by", check_text(record.cancelled_by.as_deref(), MAX_USER_LENGTH))?;
     field("name", check_text(record.name.as_deref(), MAX_TEXT_LENGTH))?;
@@ -161,39 +155,19 @@ fn check_time(time: Option<DateTime<Utc>>) -> Result<(), String> {
     }
 }
 
-impl Refusal {
-    pub fn not_of(user: &str) -> Self {
+impl RecordError {
+    pub(super) fn not_of(user: &str) -> Self {
         Self::Forbidden {
             field: "user",
             reason: format!("this token writes only the runs of the user {user}"),
         }
     }
 
-    /// As an entry among the refused lines, unless the fault is the server's.
-    pub fn of_line(self, line: u64) -> Result<LineError> {
-        match self {
-            Self::Invalid { field, reason } | Self::Forbidden { field, reason } => {
-                Ok(LineError { line, field: Some(field.into()), reason })
-            }
-            Self::Failed(error) => Err(error),
-        }
-    }
-
     /// As the answer to a body that holds nothing else.
-    pub fn of_only_line(self, line: u64) -> Error {
+    pub(super) fn of_only_line(self, line: u64) -> Error {
         match self {
             Self::Invalid { field, reason } => LineError { line, field: Some(field.into()), reason }.into(),
             other => other.into(),
-        }
-    }
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Invalid { field, reason } => Self::BadInput(format!("{field}: {reason}")),
-            Refusal::Forbidden { reason, .. } => Self::Forbidden(reason),
-            Refusal::Failed(error) => error,
         }
     }
 }

@@ -5,49 +5,28 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTI
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bstr::ByteSlice;
-use serde::Serialize;
-use utoipa::ToSchema;
+use rapsheet_ingest::receipt::{Problem, Receipt};
 
-use crate::base::error::{Error, Receipt};
+use crate::base::error::Error;
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 const RETRY_AFTER_SECONDS: u16 = 5;
 
-/// An error, as RFC 9457 describes it.
-// Also left in the response's extensions, where the pages find it to render it as HTML.
-#[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct Problem {
-    pub title: &'static str,
-    pub status: u16,
-    pub detail: String,
-    #[serde(flatten)]
-    #[schema(ignore)]
-    pub receipt: Option<Receipt>,
-}
-
-impl Problem {
-    fn new(status: StatusCode, detail: String) -> Self {
-        Self {
-            title: status.canonical_reason().unwrap_or("Error"),
-            status: status.as_u16(),
-            detail,
-            receipt: None,
+/// The `Problem` is also left in the response's extensions, where the pages find it to render it as HTML.
+fn problem_response(status: StatusCode, detail: String, receipt: Option<Receipt>) -> Response {
+    let title = status.canonical_reason().unwrap_or("Error").into();
+    let problem = Problem { title, status: status.as_u16(), detail, receipt };
+    let mut response = (status, [(CONTENT_TYPE, PROBLEM_JSON)], Json(&problem)).into_response();
+    let headers = response.headers_mut();
+    match status {
+        StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            headers.insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into())
         }
-    }
-
-    fn into_response(self, status: StatusCode) -> Response {
-        let mut response = (status, [(CONTENT_TYPE, PROBLEM_JSON)], Json(&self)).into_response();
-        let headers = response.headers_mut();
-        match status {
-            StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                headers.insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into())
-            }
-            _ => None,
-        };
-        response.extensions_mut().insert(self);
-        response
-    }
+        _ => None,
+    };
+    response.extensions_mut().insert(problem);
+    response
 }
 
 impl IntoResponse for Error {
@@ -72,11 +51,9 @@ impl IntoResponse for Error {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };
-        let mut problem = Problem::new(status, self.to_string());
-        if let Self::BadLines(receipt) = self {
-            problem.receipt = Some(receipt);
-        }
-        problem.into_response(status)
+        let detail = self.to_string();
+        let receipt = if let Self::BadLines(receipt) = self { Some(receipt) } else { None };
+        problem_response(status, detail, receipt)
     }
 }
 
@@ -97,7 +74,7 @@ pub async fn as_problem(response: Response) -> Response {
         _ if text.is_empty() => status.canonical_reason().unwrap_or_default().to_lowercase(),
         _ => text.to_str_lossy().into_owned(),
     };
-    let mut problem = Problem::new(status, detail).into_response(status);
+    let mut problem = problem_response(status, detail, None);
     parts.headers.remove(CONTENT_TYPE);
     parts.headers.remove(CONTENT_LENGTH);
     problem.headers_mut().extend(parts.headers);

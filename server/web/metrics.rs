@@ -13,10 +13,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use rapsheet_ingest::receipt::Problem;
 
 use super::app::App;
 use super::auth::{Caller, Permission};
-use super::errors::Problem;
 use crate::assessments::Verdict;
 use crate::base::error::Result;
 use crate::delivery::outbox;

@@ -1,11 +1,9 @@
 use std::time::{Duration, SystemTime};
 
 use chrono::DateTime;
-use serde::Deserialize;
+use rapsheet_ingest::receipt::{Problem, Receipt};
 use ureq::Body;
 use ureq::http::{Response, StatusCode, header};
-
-use super::batch::{BatchOutcome, RejectedLine};
 
 /// A wrong `Retry-After` must not silence a client for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -21,18 +19,7 @@ pub enum ClientError {
     Setup(String),
     /// The server will never take this request.
     #[error("the server refused ({status}): {detail}")]
-    Refused { status: StatusCode, detail: String, batch: Option<BatchOutcome> },
-}
-
-/// The members of `application/problem+json` that a client reads.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Problem {
-    title: Option<String>,
-    detail: Option<String>,
-    stored: Option<u64>,
-    error_count: u64,
-    errors: Vec<RejectedLine>,
+    Refused { status: StatusCode, detail: String, receipt: Option<Receipt> },
 }
 
 impl ClientError {
@@ -60,7 +47,7 @@ impl ClientError {
 
     pub(super) fn from_transport(server: &str, error: &ureq::Error) -> Self {
         let message = format!("cannot reach {server}: {error}");
-        if message.contains("certificate") {
+        if is_untrusted(error) {
             Self::Setup(format!("{message}; if the site has its own CA, name it with --ca-file"))
         } else if matches!(error, ureq::Error::Json(_)) {
             Self::Setup(format!("{server} does not answer as rapsheet does: check --server"))
@@ -77,8 +64,10 @@ impl ClientError {
         // A proxy's error page is no problem document, and says nothing of the request itself.
         let problem = response.body_mut().read_json::<Problem>().ok();
         let from_rapsheet = problem.is_some();
-        let Problem { title, detail, stored, error_count, errors } = problem.unwrap_or_default();
-        let detail = detail.or(title).unwrap_or_else(|| "it gave no reason".to_owned());
+        let (detail, receipt) = match problem {
+            Some(problem) => (problem.detail, problem.receipt),
+            None => ("it gave no reason".to_owned(), None),
+        };
         match status.as_u16() {
             408 | 425 | 429 | 500.. => {
                 let message = format!("{server} cannot take the request now ({status}): {detail}");
@@ -90,13 +79,21 @@ impl ClientError {
                 "{server} redirects to {}: give the final address with --server",
                 location.as_deref().unwrap_or("another address")
             )),
-            code if from_rapsheet || code == 413 => {
-                let batch = stored.map(|_stored| BatchOutcome { _stored, error_count, errors });
-                Self::Refused { status, detail, batch }
-            }
+            code if from_rapsheet || code == 413 => Self::Refused { status, detail, receipt },
             _ => Self::Setup(format!("{server} does not answer as rapsheet does ({status}): check --server")),
         }
     }
+}
+
+/// Whether the server's certificate was refused, or there is no CA to check it against.
+fn is_untrusted(error: &ureq::Error) -> bool {
+    use rustls::Error::{General, InvalidCertificate, NoCertificatesPresented};
+    let cause = match error {
+        ureq::Error::Rustls(cause) => Some(cause),
+        ureq::Error::Io(error) => error.get_ref().and_then(|cause| cause.downcast_ref()),
+        _ => None,
+    };
+    matches!(cause, Some(InvalidCertificate(_) | NoCertificatesPresented | General(_)))
 }
 
 /// `Retry-After` holds either seconds or a date.
@@ -119,14 +116,26 @@ mod tests {
 
     #[test]
     fn only_rapsheet_or_a_size_limit_refuses_for_good() {
-        assert!(matches!(answer(422, r#"{"detail": "bad id"}"#), ClientError::Refused { .. }));
+        let problem = r#"{"title": "Unprocessable Entity", "status": 422, "detail": "bad id"}"#;
+        assert!(matches!(answer(422, problem), ClientError::Refused { .. }));
         assert!(matches!(answer(413, "<html>"), ClientError::Refused { .. }));
-        for (status, body) in [(404, "<html>"), (401, "{}"), (403, "{}"), (302, "")] {
+        for (status, body) in
+            [(404, "<html>"), (400, r#"{"message": "from a gateway"}"#), (401, "{}"), (403, "{}"), (302, "")]
+        {
             assert!(matches!(answer(status, body), ClientError::Setup(_)), "{status}");
         }
         for status in [429, 500, 502, 503] {
             assert_eq!(answer(status, "").retry_after(), Some(Duration::from_secs(7)), "{status}");
         }
+    }
+
+    #[test]
+    fn a_refused_certificate_is_told_by_its_type() {
+        let is_transient =
+            |cause: std::io::Error| ClientError::from_transport("server", &cause.into()).is_transient();
+        let unknown = rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer);
+        assert!(!is_transient(std::io::Error::other(unknown)));
+        assert!(is_transient(std::io::Error::other("no route to certificates.example.org")));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use rapsheet_ingest::job::ClusterName;
+use rapsheet_ingest::receipt::Receipt;
 use serde::Serialize;
 
 use super::Import;
@@ -12,8 +13,8 @@ use super::source::Source;
 use super::summary::Count;
 use crate::client::ClientError;
 
-/// As many as the server lists refusals of.
-const MAX_RECORDS: usize = 1000;
+/// So that the server lists every record that it refuses.
+const MAX_RECORDS: usize = Receipt::MAX_ERRORS;
 /// With the record that crosses it, a batch mostly stays under the 1 MiB that many proxies allow.
 const FULL_BYTES: usize = 900 << 10;
 
@@ -88,14 +89,8 @@ impl Batch {
         };
         progress.add(count, (self.lines.len() as u64).saturating_sub(outcome.error_count));
         for rejected in &outcome.errors {
-            let line = self.lines.get(rejected.line.wrapping_sub(1)).copied().unwrap_or_default();
+            let line = self.lines.get((rejected.line as usize).wrapping_sub(1)).copied().unwrap_or_default();
             progress.bad_row(source, line, rejected);
-        }
-        let unlisted = outcome.error_count.saturating_sub(outcome.errors.len() as u64);
-        if let (1.., Some(first), Some(last)) = (unlisted, self.lines.first(), self.lines.last()) {
-            progress.add(Count::BadRows, unlisted);
-            progress
-                .say(format_args!("{source}: the server refused {unlisted} more of lines {first} to {last}"));
         }
         Ok(())
     }

@@ -15,13 +15,14 @@ use std::sync::LazyLock;
 
 use axum::routing::get;
 use axum::{Json, Router};
+use rapsheet_ingest::receipt::Problem;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::app::App;
 use super::auth::Caller;
-use super::errors::{PROBLEM_JSON, Problem};
+use super::errors::PROBLEM_JSON;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "rapsheet"), servers((url = "/api/v1")), security(("token" = [])))]

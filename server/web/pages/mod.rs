@@ -24,10 +24,10 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 pub use frame::Frame;
+use rapsheet_ingest::receipt::Problem;
 pub use routes::routes;
 
 use super::app::App;
-use super::errors::Problem;
 use crate::base::error::Result;
 use crate::base::text::format;
 
@@ -39,7 +39,7 @@ pub fn render(page: &impl Template) -> Result<Response> {
     Ok(Html(page.render()?).into_response())
 }
 
-/// Adds the headers of a page that its handler left out, and renders an `errors::Problem` as one.
+/// Adds the headers of a page that its handler left out, and renders a `Problem` as one.
 pub async fn as_page(State(app): State<App>, request: Request, next: Next) -> Response {
     let (head, body) = request.into_parts();
     let mut response = next.run(Request::from_parts(head.clone(), body)).await;

@@ -18,7 +18,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::base::error::{Error, Result};
-use crate::intake::{LogName, Writer, ndjson};
+use crate::base::ndjson;
+use crate::intake::{LogName, Writer};
 use crate::jobs::detail::{DiagnosisView, RunChoice};
 use crate::jobs::{detail, logs};
 use crate::web::app::App;

@@ -8,12 +8,13 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use rapsheet_ingest::job::JobRecord;
+use rapsheet_ingest::receipt::Receipt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::base::error::{Receipt, Result};
+use crate::base::error::Result;
 use crate::intake::{CorrectionRequest, Writer, correct};
 use crate::jobs::detail;
 use crate::jobs::detail::{JobView, RunChoice};

@@ -3,10 +3,11 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use rapsheet_ingest::receipt::Receipt;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::base::error::{Error, Receipt, Result};
+use crate::base::error::{Error, Result};
 use crate::base::paging::{List, Paging};
 use crate::clusters;
 use crate::intake::events::{EventRequest, record_many, record_one};
