@@ -83,7 +83,7 @@ async fn queue_runs(db: &PgPool) -> Result<bool> {
          select $1::bigint, $2::int, run_id from (
              -- It arose on one of the nodes, and has an allocation to hold that against.
              select run_id from failures join runs on runs.id = run_id
-             where origin_scope = 'some' and origin_ids && $3 and name_ids is not null
+             where originates_on(failures, $3) and name_ids is not null
              union
              -- It held one of them, and took one for a bystander.
              select run_id from runs join diagnoses on run_id = runs.id

@@ -1,7 +1,8 @@
 with given as (
     select unnest($1::bigint[]) as run_id, unnest($2::int[]) as cluster_id, unnest($3::timestamptz[]) as at,
-           unnest($4::text[]) as signature_id, unnest($5::text[]) as variant, unnest($6::text[]) as domain,
-           unnest($7::text[]) as origin_scope, unnest($8::text[])::int[] as origin_ids,
+           unnest($4::text[]) as signature_id, unnest($5::text[]) as variant,
+           unnest($6::failure_domain[]) as domain, unnest($7::origin_scope[]) as origin_scope,
+           unnest($8::text[])::int[] as origin_ids,
            unnest($9::text[]) as user_name, unnest($10::text[]) as job_name,
            unnest($11::int[]) as node_count, unnest($12::float8[]) as node_hours,
            unnest($13::text[]) as cause_file, unnest($14::bigint[]) as cause_line,

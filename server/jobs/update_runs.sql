@@ -13,7 +13,7 @@ from (
            unnest($7::text[]) as partition, unnest($8::text[]) as nodes,
            unnest($9::text[])::int[] as name_ids, unnest($10::int[]) as node_count,
            unnest($11::int[]) as task_count, unnest($12::timestamptz[]) as started_at,
-           unnest($13::timestamptz[]) as ended_at, unnest($14::text[]) as state,
+           unnest($13::timestamptz[]) as ended_at, unnest($14::job_state[]) as state,
            unnest($15::int[]) as exit_code, unnest($16::jsonb[]) as steps,
            unnest($17::text[]) as failed_node, unnest($18::text[]) as no_log_reason,
            unnest($19::timestamptz[]) as log_modified_at, unnest($20::smallint[]) as from_steps,

@@ -170,7 +170,7 @@ pub async fn store(
     let insert = sqlx::query_scalar!(
         "insert into node_events (cluster_id, recorded_by, name_id, kind, at, note, signature_id, done_by)
          select distinct on (name_id, kind, at, note) $1::int, $2::text, name_id, kind, at, note, signature_id, done_by
-         from unnest($3::int[], $4::text[], $5::timestamptz[], $6::text[], $7::text[], $8::text[])
+         from unnest($3::int[], $4::event_kind[], $5::timestamptz[], $6::text[], $7::text[], $8::text[])
               as given (name_id, kind, at, note, signature_id, done_by)
          order by name_id, kind, at, note, signature_id
          on conflict (name_id, kind, at, md5(note))

@@ -219,7 +219,7 @@ impl Directory {
                                or exists (select from runs join logs on run_id = runs.id
                                           where name_ids @> array[given] and pasted)) as "reported!",
                       array(select distinct unnest(origin_ids) from failures
-                            where origin_scope = 'some' and origin_ids && $1) as "cited!""#,
+                            where originates_on(failures, $1)) as "cited!""#,
             &unconfirmed,
         );
         let known = query.fetch_one(db).await?;

@@ -10,13 +10,11 @@ use super::history::SignatureAction;
 use crate::base::error::{Error, Result};
 
 /// What tells one failure of a signature from another.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema, sqlx::FromRow)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = FixLimits)]
 pub struct Traits {
     /// The job's name, which stands for its code.
-    #[sqlx(rename = "job_name")]
     pub name: Option<String>,
-    #[sqlx(rename = "user_name")]
     pub user: Option<String>,
     /// The place in the source, or the top frames.
     pub variant: Option<String>,

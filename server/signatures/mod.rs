@@ -13,7 +13,7 @@ use sqlx::{PgExecutor, PgPool};
 
 use crate::base::error::{Error, Result};
 
-#[derive(Debug, Clone, sqlx::FromRow)]
+#[derive(Debug, Clone)]
 pub struct Signature {
     pub id: String,
     pub title: String,
@@ -89,23 +89,33 @@ pub async fn get(db: impl PgExecutor<'_>, id: &str) -> Result<FullSignature> {
 /// The signatures whose failures print any of these words, each with one such error. A word that
 /// very many failures print is followed only so far.
 pub async fn sharing_words(db: &PgPool, words: &[&str]) -> Result<Vec<Example>> {
-    let query = "select distinct on (s.id) s.id, s.title, s.domain, s.muted, s.resolved_at, found.cause_text
-                 from unnest($1::text[]) word,
-                      lateral (select signature_id, cause_text from failures
-                               where words(cause_text) @@ plainto_tsquery('simple', word) limit 200) found
-                 join current_signatures s on s.stored_id = found.signature_id
-                 order by s.id, found.cause_text";
-    let mut tx = db.begin().await?;
-    // Hoping to reach the limit early, the planner would read every failure for a word that none holds.
-    sqlx::query("set local enable_seqscan = off").execute(&mut *tx).await?;
-    let examples = sqlx::query_as(query).bind(words).fetch_all(&mut *tx).await?;
-    tx.commit().await?;
-    Ok(examples)
+    // Materialized, or the planner hopes to reach the limit early, and reads every failure for an unknown word.
+    let query = sqlx::query!(
+        r#"select distinct on (s.id) s.id as "id!", s.title as "title!", s.domain as "domain!: Domain",
+                  s.muted as "muted!", s.resolved_at, found.cause_text as "cause_text!"
+           from unnest($1::text[]) word,
+                lateral (with hits as materialized (select signature_id, cause_text from failures
+                                                    where words(cause_text) @@ plainto_tsquery('simple', word))
+                         select signature_id, cause_text from hits limit 200) found
+           join current_signatures s on s.stored_id = found.signature_id
+           order by s.id, found.cause_text"#,
+        words as &[&str],
+    );
+    let examples = query.map(|row| Example {
+        signature: Signature {
+            id: row.id,
+            title: row.title,
+            domain: row.domain,
+            muted: row.muted,
+            resolved_at: row.resolved_at,
+        },
+        cause_text: row.cause_text,
+    });
+    Ok(examples.fetch_all(db).await?)
 }
 
-#[derive(Debug, Clone, sqlx::FromRow)]
+#[derive(Debug, Clone)]
 pub struct Example {
-    #[sqlx(flatten)]
     pub signature: Signature,
     pub cause_text: String,
 }

@@ -1,8 +1,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
+use rapsheet_ingest::diagnosis::{Domain, OriginScope};
+use rapsheet_ingest::job::{EventKind, JobState};
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
+use strum::VariantArray;
 
 use super::backup::restore;
 use super::{DataDir, history};
@@ -36,6 +40,20 @@ fn rewrite_the_first_schema() {
     let server = Server::start();
     history::make(&server);
     stdout_of(server.command().args(["backup", "--overwrite", FIRST_SCHEMA]));
+}
+
+#[test]
+fn enums_have_the_same_values_in_rust_and_in_postgres() {
+    fn check<T: VariantArray + ToString>(server: &Server, name: &str) {
+        let stored = server.database.sql(&format!("select unnest(enum_range(null::{name}))::text"));
+        let sorted = |values: Vec<String>| values.into_iter().sorted().collect_vec();
+        assert_eq!(sorted(stored), sorted(T::VARIANTS.iter().map(T::to_string).collect()), "{name}");
+    }
+    let server = Server::start();
+    check::<JobState>(&server, "job_state");
+    check::<Domain>(&server, "failure_domain");
+    check::<OriginScope>(&server, "origin_scope");
+    check::<EventKind>(&server, "event_kind");
 }
 
 #[test]

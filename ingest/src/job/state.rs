@@ -22,7 +22,7 @@ use strum::{IntoStaticStr, VariantArray};
 #[cfg_attr(
     feature = "sqlx",
     derive(sqlx::Type),
-    sqlx(type_name = "text", rename_all = "SCREAMING_SNAKE_CASE")
+    sqlx(type_name = "job_state", rename_all = "SCREAMING_SNAKE_CASE")
 )]
 #[serde(try_from = "String", rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]

@@ -14,7 +14,7 @@ from unnest($4::int[], $5::bigint[]) as stopped (name_id, at), lateral (
         from runs where cluster_id = $1 and name_ids @> array[stopped.name_id]
         union all
         select run_id, at, domain = 'node', false
-        from failures where cluster_id = $1 and origin_scope = 'some' and origin_ids @> array[stopped.name_id]
+        from failures where cluster_id = $1 and originates_on(failures, array[stopped.name_id])
     ) as named
     where at >= to_timestamp($2::bigint + 1) and at < to_timestamp($3::bigint + 1)
 ) as own

@@ -40,7 +40,7 @@ async fn often_named(
     let query = sqlx::query_scalar!(
         r#"select id as "id!" from failures, unnest(origin_ids) as id
            where cluster_id = $1 and at >= to_timestamp($2::bigint + 1) and at < to_timestamp($3::bigint + 1)
-             and origin_scope = 'some' and origin_ids && $4 and domain not in ('limit', 'cancelled')
+             and originates_on(failures, $4) and domain not in ('limit', 'cancelled')
            group by id having count(*) >= $5"#,
         cluster.id,
         earlier::horizon(window),

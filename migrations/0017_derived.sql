@@ -111,7 +111,7 @@ create trigger on_update after update on clusters for each row when (old.* is di
     execute function note_changed_cluster();
 
 -- As `JobState::has_ended`. A run with no state is taken to be over.
-create function has_ended(state text) returns boolean language sql immutable parallel safe
+create function has_ended(state job_state) returns boolean language sql immutable parallel safe
 return state is null or state not in ('COMPLETING', 'CONFIGURING', 'PENDING', 'RUNNING', 'SUSPENDED');
 
 -- Nothing dates the run, so `at` is only when it arrived.
@@ -131,7 +131,7 @@ create table failure_days (
     day date not null,
     -- As diagnosed: join `current_signatures` on `stored_id`.
     signature_id text collate "C" not null,
-    domain text not null,
+    domain failure_domain not null,
     failures bigint not null,
     node_hours double precision not null,
     first_at timestamptz not null,
