@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use rapsheet_ingest::job::{JobRecord, JobState, Step};
 use sqlx::types::Json;
 
-use super::matching::is_rounded_from;
+use super::matching::{is_rounded_from, zone_shift};
 use super::typed;
 use crate::jobs::runs::{Fact, Run};
 
@@ -30,6 +30,22 @@ pub(super) fn absorb(run: &mut Run, record: &JobRecord, is_from_owner: bool) -> 
         run.self_reported = false;
     }
     run.nodes != nodes_before
+}
+
+/// Times that came with their own offset outrank those read in an assumed zone. Call it before `absorb`.
+pub(super) fn rank_times(run: &mut Run, record: &mut JobRecord, zone_assumed: bool) {
+    if record.job_id.step().is_some() || record.started_at.or(record.ended_at).is_none() {
+        return;
+    }
+    if !run.has_own_time() {
+        run.zone_assumed = zone_assumed;
+    } else if run.zone_assumed {
+        // A log's record has no state, and may only repeat the run's start to find it.
+        let restates = record.state.is_some() && (record.started_at.is_some() || run.own_start().is_none());
+        run.zone_assumed = zone_assumed || !restates;
+    } else if zone_assumed && zone_shift(run, record).is_some() {
+        (record.started_at, record.ended_at, record.log_modified_at) = (None, None, None);
+    }
 }
 
 fn set<T>(field: &mut Option<T>, value: Option<T>) {
@@ -148,6 +164,9 @@ pub(super) fn fill_from_duplicate(run: &mut Run, duplicate: &Run) -> bool {
     let mut duplicate = duplicate.clone();
     typed::settle_duplicates(run, &mut duplicate);
     duplicate.steps().iter().for_each(|step| add_step(run, step.clone()));
+    if !run.has_own_time() {
+        run.zone_assumed = duplicate.zone_assumed;
+    }
     let got_nodes = fill(&mut run.nodes, duplicate.nodes);
     let filled = Fact::Nodes.bit_if(got_nodes)
         | Fact::Start.bit_if(fill(&mut run.started_at, duplicate.started_at))

@@ -13,7 +13,7 @@ use crate::jobs::runs::{Run, Typed};
 const SLACK: TimeDelta = TimeDelta::seconds(10);
 const MINUTE: TimeDelta = TimeDelta::minutes(1);
 /// Any two time zones differ by a multiple of this.
-const ZONE_STEP_MINUTES: i64 = 15;
+const ZONE_STEP: TimeDelta = TimeDelta::minutes(15);
 
 /// The key of the record's run; none if the record starts a new one.
 pub(super) fn choose<'r, K>(
@@ -95,14 +95,17 @@ fn is_same_attempt(run: &Run, record: &JobRecord, start: DateTime<Utc>) -> bool 
 }
 
 /// The offset between zones, perhaps none, that takes the run's times to the record's.
-fn zone_shift(run: &Run, record: &JobRecord) -> Option<TimeDelta> {
+pub(super) fn zone_shift(run: &Run, record: &JobRecord) -> Option<TimeDelta> {
     let shift = |own: DateTime<Utc>, sent: DateTime<Utc>| {
-        let minutes = sent.timestamp() / 60 - own.timestamp() / 60;
-        let seconds = [own, sent].map(|time| time.timestamp() % 60);
-        let seconds_agree = seconds[0] == seconds[1] || seconds.contains(&0);
-        let shift = TimeDelta::minutes(minutes);
-        (seconds_agree && minutes % ZONE_STEP_MINUTES == 0 && shift.abs() < TimeDelta::days(1))
-            .then_some(shift)
+        let steps = ((sent - own).as_seconds_f64() / ZONE_STEP.as_seconds_f64()).round();
+        let shift = ZONE_STEP * steps as i32;
+        // With no offset, times that are only close may be those of the next attempt.
+        let agree = if shift.is_zero() {
+            own.timestamp() == sent.timestamp() || is_rounded_from(own, sent) || is_rounded_from(sent, own)
+        } else {
+            is_same_moment(own + shift, sent)
+        };
+        (agree && shift.abs() < TimeDelta::days(1)).then_some(shift)
     };
     match ((run.own_start(), record.started_at), (run.ended_at, record.ended_at)) {
         ((Some(own_start), Some(start)), (Some(own_end), Some(end))) => {

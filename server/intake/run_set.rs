@@ -51,7 +51,7 @@ impl RunSet {
         &mut self,
         tx: &mut PgConnection,
         cluster_id: i32,
-        submission: Submission,
+        mut submission: Submission,
     ) -> Result<Result<Placed, RecordError>> {
         if submission.record.job_alias.is_some() && submission.owner.is_none() {
             self.merge_duplicates(tx, cluster_id, &submission.record).await?;
@@ -69,6 +69,7 @@ impl RunSet {
             let pasted_log = paste::add(open, id, submission).then_some(id);
             return Ok(Ok(Placed { run: at, named_log: None, pasted_log }));
         }
+        facts::rank_times(&mut open.run, &mut submission.record, submission.zone_assumed);
         if facts::absorb(&mut open.run, &submission.record, submission.owner.is_some()) {
             open.new_hosts = Some(submission.hosts);
         }
@@ -162,7 +163,9 @@ impl RunSet {
                 matching::choose_in_any_zone(from_before, record)
                     .or_else(|| matching::choose(runs.iter().copied(), record))
             }
-            None => matching::choose(runs.iter().copied(), record),
+            None => matching::choose(runs.iter().copied(), record).or_else(|| {
+                matching::choose_in_any_zone(runs.iter().copied().filter(|(_, run)| run.zone_assumed), record)
+            }),
             Some(id) => Some(chosen_by_sender(&runs, id, record).map_err(RecordError::Failed)?),
         };
         if let Some(owner) = &submission.owner {

@@ -41,6 +41,8 @@ pub struct Run {
     pub typed: i16,
     pub cancelled_by: Option<String>,
     pub never_started: bool,
+    /// Its own start and end were read in an assumed zone.
+    pub zone_assumed: bool,
 }
 
 /// What only a paste has said of a run, and any record replaces. The values are stored.
@@ -93,6 +95,10 @@ impl Run {
     /// The end that the job's own record gave.
     pub fn own_end(&self) -> Option<DateTime<Utc>> {
         if self.has_from_step(Fact::End) { None } else { self.ended_at }
+    }
+
+    pub fn has_own_time(&self) -> bool {
+        self.own_start().or(self.own_end()).is_some()
     }
 
     /// Nothing dates it, so `at` is only when it arrived. SQL has a function of the same name.
@@ -164,7 +170,7 @@ macro_rules! select_runs {
                       node_count, task_count, started_at, ended_at, state as "state: JobState", exit_code,
                       steps as "steps: Json<Vec<Step>>", failed_node, no_log_reason, log_modified_at,
                       from_steps, has_log, diagnosis_error, at, received_at, self_reported, typed,
-                      cancelled_by, never_started
+                      cancelled_by, never_started, zone_assumed
                from runs "# + $rest,
             $($argument),+
         )
@@ -204,6 +210,7 @@ macro_rules! write_runs {
             column($runs, |run| run.typed) as _,
             column($runs, |run| &run.cancelled_by) as _,
             column($runs, |run| run.never_started) as _,
+            column($runs, |run| run.zone_assumed) as _,
         )
     };
 }

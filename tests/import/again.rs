@@ -1,5 +1,7 @@
 //! The same accounting, imported again after something changed its times.
 
+use serde_json::json;
+
 use super::Site;
 
 /// Job 2 was requeued twice, a whole hour apart. Job 4 ran as Europe changed to summer time.
@@ -22,6 +24,33 @@ fn another_zone_corrects_the_runs_and_adds_none() {
         assert!(site.import(&["--time-zone", zone, "sacct.txt"]).succeeded);
         assert_eq!(site.count("runs"), 7, "{zone}");
         assert_eq!(site.job("1")["started_at"], format!("2026-03-01T{start}Z"));
+    }
+}
+
+#[test]
+fn times_with_their_own_offset_outrank_an_assumed_zone() {
+    // The epilog's clock was two seconds ahead of the accounting's.
+    let collected = json!({"cluster": "tern", "job_id": "1", "user": "u1", "state": "FAILED", "nodes": "n[1-2]",
+                           "started_at": "2026-03-01T09:00:17Z", "ended_at": "2026-03-01T09:20:50Z"});
+    for order in
+        [["collector", "UTC", "Asia/Tokyo"], ["UTC", "collector", "Asia/Tokyo"], ["UTC", "offset", "UTC"]]
+    {
+        let site = Site::new();
+        site.write("sacct.txt", SACCT).write(
+            "offset.txt",
+            "JobID|User|State|Start|End|NodeList\n1|u1|FAILED|2026-03-01T10:00:17+01:00|1772356850|n[1-2]\n",
+        );
+        for source in order {
+            match source {
+                "collector" => site.server.post_jobs([&collected]),
+                "offset" => assert!(site.import(&["--time-zone", "Asia/Tokyo", "offset.txt"]).succeeded),
+                zone => assert!(site.import(&["--time-zone", zone, "sacct.txt"]).succeeded),
+            }
+        }
+        let job = site.job("1");
+        assert_eq!(site.count("runs"), 7, "{order:?}");
+        assert_eq!(job["started_at"], collected["started_at"], "{order:?}");
+        assert_eq!(job["ended_at"], collected["ended_at"], "{order:?}");
     }
 }
 

@@ -29,9 +29,9 @@ impl Client {
     }
 
     /// Posts job records from a file, whose times may have been read in the wrong zone.
-    pub fn post_imported_jobs(&self, body: &[u8]) -> Result<Receipt, ClientError> {
+    pub fn post_imported_jobs(&self, body: &[u8], zone_assumed: bool) -> Result<Receipt, ClientError> {
         let mut url = self.url(&["jobs"]);
-        url.set_query(Some("zone_assumed=true"));
+        url.set_query(zone_assumed.then_some("zone_assumed=true"));
         self.post_lines(&url, body)
     }
 

@@ -31,17 +31,20 @@ pub struct Batch {
     ndjson: Vec<u8>,
     /// The file's line for each of the batch's.
     lines: Vec<u64>,
+    zone_assumed: bool,
 }
 
 /// The batches that are not yet full.
 pub struct Batches<'a> {
     lanes: &'a Lanes<Batch>,
     open: HashMap<(Lane, Route), Batch>,
+    /// A time that was read so far carried no zone.
+    pub zone_assumed: bool,
 }
 
 impl<'a> Batches<'a> {
     pub fn new(lanes: &'a Lanes<Batch>) -> Self {
-        Self { lanes, open: HashMap::new() }
+        Self { lanes, open: HashMap::new(), zone_assumed: false }
     }
 
     pub fn add(
@@ -52,8 +55,13 @@ impl<'a> Batches<'a> {
         record: &impl Serialize,
     ) -> Result<(), Stopped> {
         let key = (lane, route.clone());
-        let mut batch =
-            self.open.remove(&key).unwrap_or(Batch { route, ndjson: Vec::new(), lines: Vec::new() });
+        let mut batch = self.open.remove(&key).unwrap_or(Batch {
+            route,
+            ndjson: Vec::new(),
+            lines: Vec::new(),
+            zone_assumed: false,
+        });
+        batch.zone_assumed = self.zone_assumed;
         serde_json::to_writer(&mut batch.ndjson, record).expect("a record is plain data");
         batch.ndjson.push(b'\n');
         batch.lines.push(line);
@@ -75,7 +83,7 @@ impl Batch {
             import.client.post_ndjson(&["clusters", cluster.as_str(), list], &self.ndjson)
         };
         let (sent, count) = match &self.route {
-            Route::Jobs => (import.client.post_imported_jobs(&self.ndjson), Count::Jobs),
+            Route::Jobs => (import.client.post_imported_jobs(&self.ndjson, self.zone_assumed), Count::Jobs),
             Route::Events(cluster) => (post(cluster, "events"), Count::Events),
             Route::Aliases(cluster) => (post(cluster, "aliases"), Count::Nodes),
         };

@@ -79,7 +79,8 @@ fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Sou
     let mut clusters = Clusters::new(import, source, format);
     let mut batches = Batches::new(lanes);
     let (mut jobs, mut without_nodes) = (0_u64, 0_u64);
-    for row in reader {
+    while let Some(row) = reader.next() {
+        batches.zone_assumed = reader.has_assumed_zone();
         let placed = row.and_then(|row| {
             let cluster = clusters.place(&row).map_err(|reason| BadRow { line: row.line, reason })?;
             Ok((cluster, row.line, row.record))

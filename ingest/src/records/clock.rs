@@ -20,16 +20,21 @@ pub struct Clock {
     zone: Tz,
     date_order: Option<DateOrder>,
     guesses: Cell<u64>,
+    has_used_zone: Cell<bool>,
 }
 
 impl Clock {
     pub fn new(zone: Tz, date_order: Option<DateOrder>) -> Self {
-        Self { zone, date_order, guesses: Cell::new(0) }
+        Self { zone, date_order, guesses: Cell::new(0), has_used_zone: Cell::new(false) }
     }
 
     /// How often a row left it open which of two readings was meant.
     pub fn guesses(&self) -> u64 {
         self.guesses.get()
+    }
+
+    pub fn has_used_zone(&self) -> bool {
+        self.has_used_zone.get()
     }
 
     pub fn readings(&self, fields: &Fields, field: Field) -> Result<Readings, String> {
@@ -42,6 +47,7 @@ impl Clock {
             Written::Instant(instant) => return Ok(vec![instant]),
             Written::Local(local) => local,
         };
+        self.has_used_zone.set(true);
         match local.and_local_timezone(self.zone) {
             MappedLocalTime::Single(time) => Ok(vec![time.to_utc()]),
             MappedLocalTime::Ambiguous(first, second) => Ok(vec![first.to_utc(), second.to_utc()]),

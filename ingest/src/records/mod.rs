@@ -152,6 +152,11 @@ impl Reader<'_> {
     pub fn repeated_hour_times(&self) -> u64 {
         self.context.clock.guesses()
     }
+
+    /// Whether any time so far carried no zone, and was read in that of the options.
+    pub fn has_assumed_zone(&self) -> bool {
+        self.context.clock.has_used_zone()
+    }
 }
 
 impl Iterator for Reader<'_> {

@@ -40,7 +40,7 @@ impl From<Caller> for Writer {
 #[into_params(parameter_in = Query)]
 struct Provenance {
     /// The times had no zone, and the sender assumed one. A record then corrects a run that it repeats
-    /// but for a zone's offset.
+    /// but for a zone's offset, unless that run's times came with their own.
     #[serde(default)]
     zone_assumed: bool,
 }
