@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
 use itertools::Itertools;
+use rapsheet_findings::earlier;
+use rapsheet_findings::history::Window;
 use serde_json::{Value, json};
 
 use crate::support::{ADMIN_TOKEN, Server, ndjson};
@@ -17,6 +19,8 @@ const NODES: u64 = 10_000;
 const JOBS_A_DAY: u64 = 2_740;
 /// What the smaller history of `growth` spans: a little more than findings look at.
 const SHORT_HISTORY_DAYS: u64 = 70;
+const IO_ERROR: &str = "OSError: [Errno 5] Input/output error: '/scratch/run/out.h5'";
+const HARDWARE_ERROR: &str = "RuntimeError: CUDA error: uncorrectable ECC error encountered";
 /// Filters of the job list that match none of `job`.
 const NO_MATCH: [&str; 12] = [
     "name=nothing",
@@ -88,9 +92,7 @@ fn job_at_rate(id: u64, jobs_a_day: u64) -> Value {
 }
 
 fn crash(node: u64) -> String {
-    format!(
-        "OSError: [Errno 5] Input/output error: '/scratch/run/out.h5'\nsrun: error: nid{node:05}: task 3: Exited with exit code 1\n"
-    )
+    format!("{IO_ERROR}\nsrun: error: nid{node:05}: task 3: Exited with exit code 1\n")
 }
 
 fn progress(size: usize) -> Vec<u8> {
@@ -243,7 +245,21 @@ fn big_log() {
 fn growth(history: u64) {
     let (server, log, mut loaded) = (Server::start(), progress(50_000), 0);
     let week = (Utc::now() - TimeDelta::days(7)).format("%G-W%V");
-    let job = |id| job_at_rate(id, (history / 10).div_ceil(SHORT_HISTORY_DAYS));
+    let job = |id: u64| {
+        let mut job = job_at_rate(id, (history / 10).div_ceil(SHORT_HISTORY_DAYS));
+        if id.is_multiple_of(400) {
+            job["log"] = job["log"].as_str().map(|log| log.replace(IO_ERROR, HARDWARE_ERROR)).into();
+        }
+        job
+    };
+    // It is a step of an assessment, which no request times alone.
+    let now = Utc::now().timestamp();
+    let since = earlier::horizon(Window { to: now, days: 60, events_to: now });
+    let hardware_errors = include_str!("../server/assessments/history/hardware_errors.sql")
+        .replace("$1", "(select id from clusters)")
+        .replace("$2", &since.to_string())
+        .replace("$3", &now.to_string());
+    let hardware_errors = format!("select count(*)::text from ({hardware_errors}) as nodes");
     let read = |path: &str| drop(server.get(&format!("/clusters/big/{path}")));
     let list = |filter: &str| server.get(&format!("/jobs?cluster=big&{filter}"))["items"].take();
     let median = |name: &str, rounds: u64, work: &dyn Fn(u64)| {
@@ -263,6 +279,9 @@ fn growth(history: u64) {
         median("overview", 21, &|_| read("overview"));
         median("node", 21, &|n| read(&format!("nodes/nid{:05}", 100 + n * 37)));
         median("jobs of a node", 21, &|n| drop(list(&format!("node=nid{:05}", 100 + n * 37))));
+        median("hardware errors, with a new connection", 11, &|_| {
+            assert_ne!(server.database.sql(&hardware_errors), ["0"]);
+        });
         for filter in NO_MATCH {
             median(&format!("no match: {filter}"), 11, &|_| assert_eq!(list(filter), json!([]), "{filter}"));
         }
