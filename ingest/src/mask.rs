@@ -16,7 +16,9 @@ const NUMBERED: [&str; 8] = ["code", "errno", "error", "errorcode", "severe", "s
 pub fn mask(message: &str) -> String {
     let in_word = |c: char| c.is_alphanumeric() || "_-+./~".contains(c);
     let (mut masked, mut rest, mut previous) = (String::new(), message.trim(), "");
-    while let Some(first) = rest.chars().next().filter(|_| masked.len() < MAX_LENGTH) {
+    while masked.len() < MAX_LENGTH
+        && let Some(first) = rest.chars().next()
+    {
         let run = &rest[..rest.find(|c| !in_word(c)).unwrap_or(rest.len())];
         let word = if run.contains(char::is_alphanumeric) { run.trim_end_matches('.') } else { run };
         if !word.is_empty() {

@@ -3,13 +3,14 @@
 use std::io::{BufRead, BufReader, Read};
 
 use bytesize::ByteSize;
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs_io::DecodeReaderBytes;
 use rapsheet_ingest::receipt::{LineError, Receipt};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use crate::base::error::{Error, Result};
+use crate::base::text::decoded;
 
 pub const TIME_HINT: &str = "give a time with its zone, as in 2026-01-31T14:05:00Z";
 
@@ -153,8 +154,12 @@ pub struct Records<R> {
 
 impl<R: Read> Records<R> {
     pub fn new(reader: R, max_size: ByteSize) -> Self {
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { reader: BufReader::with_capacity(64 * 1024, decoded), max_size, line: 0, text: Vec::new() }
+        Self {
+            reader: BufReader::with_capacity(64 * 1024, decoded(reader)),
+            max_size,
+            line: 0,
+            text: Vec::new(),
+        }
     }
 
     /// The next line that is not blank. An `Error` means that the body itself broke.

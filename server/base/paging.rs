@@ -52,7 +52,7 @@ impl Paging {
     pub fn page<T, K: Serialize>(&self, mut items: Vec<T>, key: impl Fn(&T) -> K) -> List<T> {
         let more = items.len() > self.limit();
         items.truncate(self.limit());
-        let next = items.last().filter(|_| more).map(|last| cursor(&key(last)));
+        let next = if more { items.last().map(|last| cursor(&key(last))) } else { None };
         List { items, next }
     }
 

@@ -127,7 +127,11 @@ impl FactArgs {
             partition: self.partition.clone().or(known.partition),
             nodes: self.nodes.clone().or(known.nodes),
             started_at: self.started_at.or(known.started_at),
-            ended_at: self.ended_at.or(now.filter(|_| state.is_some_and(JobState::has_ended))),
+            ended_at: if state.is_some_and(JobState::has_ended) {
+                self.ended_at.or(now)
+            } else {
+                self.ended_at
+            },
             state,
             exit_code,
             ..known

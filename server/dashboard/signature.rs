@@ -1,4 +1,4 @@
-//! One signature: its course, whom it strikes, and what staff know of it.
+//! One signature: its trend, whom it strikes, and what staff know of it.
 
 use rapsheet_ingest::job::ClusterName;
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::breakdown;
 use super::breakdown::SignatureBreakdown;
 use super::signatures::Summary;
-use super::trend::Course;
+use super::trend::Trend;
 use crate::assessments::{Conclusion, Freshness, Outcome};
 use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
@@ -75,15 +75,15 @@ pub async fn get(
     let found = signatures::get(&sources.db, id).await?;
     let scope = Scope::of(&sources.db, given(&within.cluster)).await?;
     let newest_run = runs::newest(&sources.db, &scope.ids()).await?.unwrap_or_else(chrono::Utc::now);
-    let mut course =
-        course(sources, &scope, &found.stored_ids, Period::up_to(newest_run, TREND_DAYS, scope.zone()))
+    let mut trend =
+        trend_of(sources, &scope, &found.stored_ids, Period::up_to(newest_run, TREND_DAYS, scope.zone()))
             .await?;
-    if let Some(last_seen) = course.last_seen
-        && course.trend.iter().all(|&jobs| jobs == 0)
+    if let Some(last_seen) = trend.last_seen
+        && trend.daily.iter().all(|&jobs| jobs == 0)
     {
         // An empty trend says nothing: show its last active days.
         let period = Period::up_to(last_seen, TREND_DAYS, scope.zone());
-        course = self::course(sources, &scope, &found.stored_ids, period).await?;
+        trend = trend_of(sources, &scope, &found.stored_ids, period).await?;
     }
     let known_fixes = fixes::of(&sources.db, id).await?;
     let (history, history_count) = history::of(&sources.db, &found.stored_ids).await?;
@@ -109,7 +109,7 @@ pub async fn get(
         breakdown: breakdown::of(sources, &scope, &occurrences).await?,
         jobs: list::similar(&sources.db, &sources.names, &scope, found.stored_ids, None, NEWEST_JOBS).await?,
         merged: merges::into(&sources.db, &found.signature.id).await?,
-        summary: Summary::new(found.signature, course, !known_fixes.is_empty(), newest_run),
+        summary: Summary::new(found.signature, trend, !known_fixes.is_empty(), newest_run),
         original_title: found.original_title,
         advice: found.advice,
         known_fixes,
@@ -118,7 +118,7 @@ pub async fn get(
     })
 }
 
-async fn course(sources: &Sources, scope: &Scope, stored_ids: &[String], period: Period) -> Result<Course> {
+async fn trend_of(sources: &Sources, scope: &Scope, stored_ids: &[String], period: Period) -> Result<Trend> {
     let days = totals::by_signature(&sources.db, &scope.ids(), Some(stored_ids), period.first_day).await?;
-    Ok(Course::new(&period, &days))
+    Ok(Trend::new(&period, &days))
 }

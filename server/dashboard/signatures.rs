@@ -9,7 +9,7 @@ use rapsheet_ingest::diagnosis::Domain;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-pub use super::trend::{Course, Status};
+pub use super::trend::{Status, Trend};
 use crate::base::error::Result;
 use crate::base::params::{given, sorting};
 use crate::base::period::Period;
@@ -59,7 +59,7 @@ pub struct Summary {
     pub resolved_at: Option<DateTime<Utc>>,
     pub has_known_fix: bool,
     #[serde(flatten)]
-    pub course: Course,
+    pub trend: Trend,
 }
 
 pub struct Listing {
@@ -83,16 +83,16 @@ pub async fn list(sources: &Sources, filter: &Filter) -> Result<Listing> {
     let mut summaries = Vec::new();
     for mut group in groups.into_values() {
         let days = group.iter().filter_map(|row| by_stored_id.get(&row.stored_id)).flatten();
-        let course = Course::new(&period, days.copied());
+        let trend = Trend::new(&period, days.copied());
         let has_id = group.iter().any(|row| Some(row.stored_id.as_str()) == given(&filter.q));
         let signature = group.swap_remove(0).signature;
         let title = format!("{} {}", signature.title, signature.id).to_lowercase();
-        if course.job_count > 0
+        if trend.job_count > 0
             && filter.domain.is_none_or(|domain| domain == signature.domain)
             && (has_id || words.split_whitespace().all(|word| title.contains(word)))
         {
             let has_known_fix = fixed.contains(&signature.id);
-            summaries.push(Summary::new(signature, course, has_known_fix, newest_run));
+            summaries.push(Summary::new(signature, trend, has_known_fix, newest_run));
         }
     }
     let by_status = summaries.iter().counts_by(|summary| summary.status);
@@ -112,15 +112,15 @@ impl Filter {
 }
 
 impl Summary {
-    pub fn new(signature: Signature, course: Course, has_known_fix: bool, newest_run: DateTime<Utc>) -> Self {
+    pub fn new(signature: Signature, trend: Trend, has_known_fix: bool, newest_run: DateTime<Utc>) -> Self {
         let Signature { id, title, domain, muted, resolved_at } = signature;
-        let status = course.status(muted, resolved_at, newest_run);
-        Self { id, title, domain, status, resolved_at, has_known_fix, course }
+        let status = trend.status(muted, resolved_at, newest_run);
+        Self { id, title, domain, status, resolved_at, has_known_fix, trend }
     }
 
     /// Its failures of late, then of all time.
     fn weight(&self) -> (u32, i64) {
-        (self.course.trend.iter().sum(), self.course.job_count)
+        (self.trend.daily.iter().sum(), self.trend.job_count)
     }
 }
 
@@ -132,9 +132,9 @@ impl Column {
                 a.title.chars().flat_map(char::to_lowercase).cmp(b.title.chars().flat_map(char::to_lowercase))
             }
             Self::Domain => a.domain.cmp(&b.domain),
-            Self::JobCount => a.course.job_count.cmp(&b.course.job_count),
-            Self::FirstSeen => a.course.first_seen.cmp(&b.course.first_seen),
-            Self::LastSeen => a.course.last_seen.cmp(&b.course.last_seen),
+            Self::JobCount => a.trend.job_count.cmp(&b.trend.job_count),
+            Self::FirstSeen => a.trend.first_seen.cmp(&b.trend.first_seen),
+            Self::LastSeen => a.trend.last_seen.cmp(&b.trend.last_seen),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A signature's course over time.
+//! A signature's trend over time.
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -41,33 +41,35 @@ pub enum Status {
 /// How often a signature occurred.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[schema(as = SignatureCourse)]
-pub struct Course {
+pub struct Trend {
     /// How many runs failed with it.
     pub job_count: i64,
     pub first_seen: Option<DateTime<Utc>>,
     pub last_seen: Option<DateTime<Utc>>,
     /// The first day of `trend`.
-    pub trend_from: NaiveDate,
+    #[serde(rename = "trend_from")]
+    pub first_day: NaiveDate,
     /// Its failures on each day.
-    pub trend: Vec<u32>,
+    #[serde(rename = "trend")]
+    pub daily: Vec<u32>,
 }
 
-impl Course {
+impl Trend {
     pub fn new<'a>(period: &Period, totals: impl IntoIterator<Item = &'a SignatureDay>) -> Self {
-        let trend = vec![0; period.day_count() as usize];
-        let mut course =
-            Self { job_count: 0, first_seen: None, last_seen: None, trend_from: period.first_day, trend };
+        let daily = vec![0; period.day_count() as usize];
+        let mut trend =
+            Self { job_count: 0, first_seen: None, last_seen: None, first_day: period.first_day, daily };
         for total in totals {
-            course.job_count += total.failures;
-            course.first_seen = course.first_seen.into_iter().chain([total.first_seen]).min();
-            course.last_seen = course.last_seen.max(Some(total.last_seen));
+            trend.job_count += total.failures;
+            trend.first_seen = trend.first_seen.into_iter().chain([total.first_seen]).min();
+            trend.last_seen = trend.last_seen.max(Some(total.last_seen));
             if let Some(day) = total.day {
                 // Where clusters' zones differ, one may be a day ahead.
                 let place = (day - period.first_day).num_days().min(i64::from(period.day_count()) - 1);
-                course.trend[place as usize] += total.failures as u32;
+                trend.daily[place as usize] += total.failures as u32;
             }
         }
-        course
+        trend
     }
 
     pub fn status(&self, muted: bool, resolved_at: Option<DateTime<Utc>>, newest: DateTime<Utc>) -> Status {

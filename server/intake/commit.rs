@@ -85,6 +85,6 @@ pub(super) async fn commit(
         }
     };
     let outcomes = placed.into_iter().map(|placed| placed.map(outcome)).collect();
-    save::write(intake, tx, &contexts, runs, results).await?;
+    save::write(intake, tx, runs, results).await?;
     Ok(outcomes)
 }

@@ -67,7 +67,7 @@ pub async fn correct(
             "this run did not fail, so it has no origin or domain to correct".into(),
         ));
     }
-    save::write(intake, tx, &contexts, runs, results).await?;
+    save::write(intake, tx, runs, results).await?;
     Ok(())
 }
 

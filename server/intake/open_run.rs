@@ -15,6 +15,7 @@ use super::save::ClusterContext;
 use super::scanned::ScannedLog;
 use super::{correct, hosts, scanned};
 use crate::base::error::Result;
+use crate::base::time::instant;
 use crate::jobs::corrections::Correction;
 use crate::jobs::logs::Log;
 use crate::jobs::runs::Run;
@@ -99,11 +100,9 @@ impl OpenRun {
             correct::apply(correction, &mut result.diagnosis);
         }
         let run = &mut self.run;
-        let logged_at = result.diagnosis.logged_at;
-        let logged_at =
-            logged_at.and_then(|time| time.and_local_timezone(context.cluster.time_zone).earliest());
+        let logged_at = result.diagnosis.logged_at.map(|time| instant(time, context.cluster.time_zone));
         // A log can print any time; one after its arrival is none.
-        let logged_at = logged_at.map(|time| time.to_utc()).filter(|time| *time <= run.received_at);
+        let logged_at = logged_at.filter(|time| *time <= run.received_at);
         run.at =
             run.ended_at.or(run.log_modified_at).or(run.started_at).or(logged_at).unwrap_or(run.received_at);
         run.has_log = !self.logs.is_empty();

@@ -107,7 +107,7 @@ pub async fn undo(intake: &Intake, log_ids: &[i64], by: &str) -> Result<Vec<Stri
         kept.push(open);
     }
     let (kept, results) = save::diagnose_changed(intake, &contexts, kept).await?;
-    save::write(intake, tx, &contexts, kept, results).await?;
+    save::write(intake, tx, kept, results).await?;
 
     for (run, pairs) in &taught {
         aliases::unlearn(&mut *intake.db.acquire().await?, run.cluster_id, run.id, pairs).await?;

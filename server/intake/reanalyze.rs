@@ -193,7 +193,7 @@ pub(super) async fn rediagnose(
         });
         let moves = moves.collect_vec();
         succession::note_moves(&mut tx, &moves).await?;
-        save::write(intake, tx, &contexts, runs, results).await?;
+        save::write(intake, tx, runs, results).await?;
         succession::refresh(&intake.db, &signatures).await?;
     }
     Ok(changes)

@@ -135,6 +135,6 @@ async fn rediagnose_batch(intake: &Intake) -> Result<bool> {
     let (runs, mut results) = save::diagnose_changed(intake, &contexts, runs).await?;
     // These logs have taught their aliases already, and teaching more could go on for ever.
     results.iter_mut().flatten().for_each(|result| result.new_aliases.clear());
-    save::write(intake, tx, &contexts, runs, results).await?;
+    save::write(intake, tx, runs, results).await?;
     Ok(true)
 }

@@ -82,7 +82,6 @@ pub(super) async fn diagnose_changed(
 pub(super) async fn write(
     intake: &Intake,
     mut tx: PgTransaction<'_>,
-    _contexts: &ClusterContexts,
     runs: Vec<OpenRun>,
     results: Vec<Option<DiagnosisResult>>,
 ) -> Result<()> {

@@ -28,7 +28,7 @@ const FROM_CAUSE: Budget = Budget(9, 6000);
 /// Where in a log to read. With none of these: around its cause, else its start.
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Place {
+pub struct LineChoice {
     /// Around this line, counted from 1. A line past the end means the last.
     pub line: Option<i64>,
     /// From this line on.
@@ -89,7 +89,7 @@ impl<'a> MarkedLog<'a> {
         cause.line.map(u64::cast_signed)
     }
 
-    pub async fn excerpt(&self, db: &PgPool, place: &Place) -> Result<Excerpt> {
+    pub async fn excerpt(&self, db: &PgPool, place: &LineChoice) -> Result<Excerpt> {
         let within = |line: i64| line.min(self.log.line_count).max(1);
         let (focus, lines) = match (place.line.map(within), place.from.map(within), place.to.map(within)) {
             (None, Some(from), None) => (None, self.down_from(db, from, PAGE).await?),

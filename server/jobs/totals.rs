@@ -9,6 +9,7 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
+use crate::base::database::begin_without_time_limit;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 
@@ -102,7 +103,7 @@ pub async fn store_all(db: &PgPool) -> Result<()> {
 
 /// Takes a cluster's changes: stores the totals of their days, and raises its revision.
 pub async fn store(db: &PgPool, cluster_id: i32) -> Result<()> {
-    let mut tx = crate::base::database::begin_without_time_limit(db).await?;
+    let mut tx = begin_without_time_limit(db).await?;
     sqlx::query!("select lock_totals($1)", cluster_id).execute(&mut *tx).await?;
     // One statement has one snapshot, so a change that commits meanwhile is left for the next time.
     let query = sqlx::query!(

@@ -47,13 +47,16 @@ pub async fn observe(State(app): State<App>, request: Request, next: Next) -> Re
     let route = request.extensions().get::<MatchedPath>().cloned();
     let response = next.run(request).await;
     let (status, seconds, path) = (response.status().as_u16(), started.elapsed().as_secs_f64(), uri.path());
-    match response.extensions().get::<Problem>().filter(|_| method != Method::GET) {
-        Some(problem) => tracing::info!(%method, path, status, seconds, detail = problem.detail, "refused"),
-        None => tracing::debug!(%method, path, status, seconds, "answered"),
+    match response.extensions().get::<Problem>() {
+        Some(problem) if method != Method::GET => {
+            tracing::info!(%method, path, status, seconds, detail = problem.detail, "refused")
+        }
+        _ => tracing::debug!(%method, path, status, seconds, "answered"),
     }
     // Only a route and method that exist, so that a client cannot make up labels.
-    let Some(route) = route.as_ref().map(MatchedPath::as_str).filter(|_| status != 405) else {
-        return response;
+    let route = match &route {
+        Some(route) if status != 405 => route.as_str(),
+        _ => return response,
     };
     app.metrics
         .durations

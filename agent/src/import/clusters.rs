@@ -13,7 +13,7 @@ use super::records::open;
 use super::source::Source;
 use super::summary::Count;
 
-pub enum Place {
+pub enum Destination {
     In(ClusterName),
     /// The row is of another cluster, and is left out.
     Elsewhere,
@@ -34,21 +34,21 @@ impl<'a> Clusters<'a> {
         Self { import, source, format, chosen: None }
     }
 
-    pub fn place(&mut self, row: &Row) -> Result<Place, String> {
+    pub fn place(&mut self, row: &Row) -> Result<Destination, String> {
         let target = &self.import.options.cluster;
-        let Some(named) = &row.cluster else { return Ok(Place::In(target.clone())) };
+        let Some(named) = &row.cluster else { return Ok(Destination::In(target.clone())) };
         if self.format == Format::Json {
             let own: ClusterName = named.parse().map_err(|error| format!("cluster: {error}"))?;
             self.import.progress.add(Count::ToOwnClusters, u64::from(own != *target));
-            return Ok(Place::In(own));
+            return Ok(Destination::In(own));
         }
         if self.chosen.is_none() {
             self.chosen = self.choose(named);
         }
         match &self.chosen {
-            None => Ok(Place::Nowhere),
-            Some(chosen) if chosen.eq_ignore_ascii_case(named) => Ok(Place::In(target.clone())),
-            Some(chosen) if chosen.eq_ignore_ascii_case(target.as_str()) => Ok(Place::Elsewhere),
+            None => Ok(Destination::Nowhere),
+            Some(chosen) if chosen.eq_ignore_ascii_case(named) => Ok(Destination::In(target.clone())),
+            Some(chosen) if chosen.eq_ignore_ascii_case(target.as_str()) => Ok(Destination::Elsewhere),
             Some(chosen) => Err(format!("cluster: this row is of {named:?}, and those above of {chosen:?}")),
         }
     }

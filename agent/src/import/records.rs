@@ -7,7 +7,7 @@ use rapsheet_ingest::records::{self, BadRow, Format, ReadError, Reader, Record};
 use rapsheet_ingest::unpack::Refusal;
 
 use super::batch::{Batch, Batches, Route};
-use super::clusters::{Clusters, Place};
+use super::clusters::{Clusters, Destination};
 use super::lanes::{Lane, Lanes, Stopped};
 use super::source::Source;
 use super::summary::Count;
@@ -87,10 +87,10 @@ fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Sou
         });
         match placed {
             Err(bad) => progress.bad_row(source, bad.line, bad.reason),
-            Ok((Place::Nowhere, ..)) => break,
-            Ok((Place::Elsewhere, ..)) => progress.add(Count::OfOtherClusters, 1),
+            Ok((Destination::Nowhere, ..)) => break,
+            Ok((Destination::Elsewhere, ..)) => progress.add(Count::OfOtherClusters, 1),
             Ok((_, _, Record::Nothing)) => progress.add(Count::IdleRows, 1),
-            Ok((Place::In(cluster), line, Record::Job(mut job))) => {
+            Ok((Destination::In(cluster), line, Record::Job(mut job))) => {
                 if should_name_nodes(&job, format) {
                     jobs += 1;
                     without_nodes += u64::from(job.nodes.is_none());
@@ -98,13 +98,13 @@ fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Sou
                 job.cluster = cluster;
                 batches.add(Lane::of(job.job_id.job()), Route::Jobs, line, &job)?;
             }
-            Ok((Place::In(cluster), line, Record::Events(events))) => {
+            Ok((Destination::In(cluster), line, Record::Events(events))) => {
                 for event in events {
                     batches.add(Lane::of(&event.node), Route::Events(cluster.clone()), line, &event)?;
                 }
             }
             // Whether two names may merge depends on those before them, so all take one lane.
-            Ok((Place::In(cluster), line, Record::Node(node))) => {
+            Ok((Destination::In(cluster), line, Record::Node(node))) => {
                 batches.add(Lane::of(()), Route::Aliases(cluster), line, &node)?;
             }
         }

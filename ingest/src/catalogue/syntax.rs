@@ -89,7 +89,10 @@ impl SyntaxSet {
     }
 
     pub fn find<'t>(&self, text: &'t [u8]) -> Option<Match<'t>> {
-        let Automaton { dfa, caches } = self.automaton().filter(|_| self.is_match(text))?;
+        if !self.is_match(text) {
+            return None;
+        }
+        let Automaton { dfa, caches } = self.automaton()?;
         let mut matching = PatternSet::new(self.members.len());
         dfa.try_which_overlapping_matches(&mut caches.get(), &Input::new(text), &mut matching).ok()?;
         self.members[matching.iter().next()?].pattern.find(text)

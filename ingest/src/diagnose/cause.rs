@@ -56,7 +56,7 @@ pub(super) fn choose<'a>(run: &Run<'a>) -> Option<Choice<'a>> {
 
 impl Choice<'_> {
     pub fn last_words(&self) -> Option<&LastWords> {
-        self.lead.last_words.as_ref().filter(|_| self.reason == Reason::LastWords)
+        if self.reason == Reason::LastWords { self.lead.last_words.as_ref() } else { None }
     }
 
     pub fn account(&self, run: &Run) -> Account {

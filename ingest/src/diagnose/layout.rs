@@ -114,9 +114,10 @@ impl<'a> Layout<'a> {
         let places = self.run.logs.iter().flat_map(|(_, log)| &log.map.places);
         for place in places.filter(|place| place.numbering == Numbering::Rank) {
             let machine = self.machines.get(&place.host);
-            for rank in
-                place.ranks.ranges().flat_map(|(first, last)| [first, last]).filter(|_| machine.allocated)
-            {
+            if !machine.allocated {
+                continue;
+            }
+            for rank in place.ranks.ranges().flat_map(|(first, last)| [first, last]) {
                 if hosts.get((rank / per_node) as usize) != Some(&machine.name) {
                     return None;
                 }

@@ -174,7 +174,7 @@ impl Lead<'_> {
 /// The errors beside the cause. Warnings from before it are not its doing.
 fn fallout(run: &Run, cause: &Cause) -> Vec<Fallout> {
     let follows = |lead: &Lead| {
-        let place = cause.line.filter(|_| cause.file.as_deref() == Some(run.logs[lead.log].0));
+        let place = if cause.file.as_deref() == Some(run.logs[lead.log].0) { cause.line } else { None };
         let in_text = |line| (line..line + cause.text.lines().count() as u64).contains(&lead.line);
         match place {
             Some(line) if in_text(line) => false,

@@ -47,8 +47,9 @@ fn by_rank(evidence: &Evidence) -> Vec<(NodeName, NodeName)> {
     let mut pairs = Vec::new();
     for &(site, host, (rank, _)) in &failing {
         let own_word = reports.iter().all(|&&(_, reported, _)| reported != host);
-        let report = reports.iter().filter(|_| own_word).find(|(report, _, (first, last))| {
-            (*first..=*last).contains(&rank)
+        let report = reports.iter().find(|(report, _, (first, last))| {
+            own_word
+                && (*first..=*last).contains(&rank)
                 && (site.line..site.line + REPORT_REACH).contains(&report.line)
                 && map.in_one_step(site.line, report.line)
         });

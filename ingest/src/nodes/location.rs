@@ -61,7 +61,10 @@ impl XcName {
 
     /// The cname of a five-digit nid.
     pub fn of_nid(name: &NodeName, row_width: u16) -> Option<Self> {
-        let nid = name.nid().filter(|_| name.as_str().len() == "nid00000".len())?;
+        if name.as_str().len() != "nid00000".len() {
+            return None;
+        }
+        let nid = name.nid()?;
         let (cabinet, width) = (nid / NODES_PER_CABINET, u32::from(row_width));
         Some(Self {
             column: cabinet.checked_rem(width)?,

@@ -61,7 +61,9 @@ pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Written, String> {
         return from_number(number).ok_or_else(invalid);
     }
     // Slurm's own form, which is nearly every time that is ever read.
-    if let Some(local) = text.parse().ok().filter(|_| text.find('-') == Some(4)) {
+    if text.find('-') == Some(4)
+        && let Ok(local) = text.parse()
+    {
         return Ok(Written::Local(local));
     }
     let parts = PARTS.captures(text).ok_or_else(invalid)?;

@@ -61,7 +61,7 @@ pub fn parse(fields: &Fields, context: &Context) -> Result<Parsed, String> {
     }
     let note = [Field::Reason, Field::Note].iter().filter_map(|&field| fields.get(field)).join(": ");
     let note = Some(note).filter(|note| !note.is_empty());
-    let until = until.filter(|_| matches!(kind, None | Some(EventKind::Drained | EventKind::Fault)));
+    let until = if matches!(kind, None | Some(EventKind::Drained | EventKind::Fault)) { until } else { None };
 
     let mut events = Vec::new();
     for node in nodes.hosts() {

@@ -25,9 +25,11 @@ pub fn record(fields: &Fields, context: &Context) -> Result<Option<JobRecord>, S
         state => state,
     };
     let is_running = state.is_some_and(|state| !state.has_ended());
-    let elapsed = fields.get(Field::Elapsed).and_then(values::duration).filter(|_| state.is_some());
+    let elapsed = state.and(fields.get(Field::Elapsed)).and_then(values::duration);
     let ended_at = ended_at.or_else(|| started_at?.checked_add_signed(elapsed?));
     let (nodes, listed_count) = nodes(fields)?;
+    let exit_code = fields.read(Field::ExitCode, values::exit_code)?;
+    let (ended_at, exit_code) = if is_running { (None, None) } else { (ended_at, exit_code) };
     Ok(Some(JobRecord {
         job_alias,
         user: fields.text(Field::User),
@@ -37,9 +39,9 @@ pub fn record(fields: &Fields, context: &Context) -> Result<Option<JobRecord>, S
         nodes,
         task_count: fields.read(Field::TaskCount, values::count)?.flatten(),
         started_at,
-        ended_at: ended_at.filter(|_| !is_running),
+        ended_at,
         state,
-        exit_code: fields.read(Field::ExitCode, values::exit_code)?.filter(|_| !is_running),
+        exit_code,
         failed_node: fields.read(Field::FailedNode, str::parse)?,
         cancelled_by: if state == Some(JobState::Cancelled) { cancelled_by(fields) } else { None },
         never_started: state.is_some_and(JobState::has_ended) && never_started(fields),

@@ -37,7 +37,7 @@ pub struct Log {
 impl LogReader for Log {
     /// Only a start (S), an end (E) and a return to the queue (R) tell of a run.
     fn read(&mut self, line: &str, runs: &mut OpenRuns, context: &Context) -> Result<Parsed, String> {
-        let parts = line.splitn(4, ';').collect_tuple().filter(|_| matches(line));
+        let parts = if matches(line) { line.splitn(4, ';').collect_tuple() } else { None };
         let (time, kind, id, message) =
             parts.ok_or("this is no accounting record: date time;type;job id;text")?;
         // An array's own record repeats those of its tasks.

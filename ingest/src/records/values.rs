@@ -23,7 +23,10 @@ pub fn whole<T: TryFrom<i64>>(text: &str) -> Result<T, String> {
             return text.replace(|c: char| !c.is_ascii_digit(), "").parse().ok();
         }
         // 1.000 is one in some countries and a thousand in others.
-        let number = text.parse::<f64>().ok().filter(|_| !text.ends_with(".000"))?;
+        if text.ends_with(".000") {
+            return None;
+        }
+        let number = text.parse::<f64>().ok()?;
         (number.fract() == 0.0 && number.abs() < 1e15).then_some(number as i64)
     };
     let number = text.parse::<i64>().ok().or_else(rewritten);

@@ -64,7 +64,10 @@ impl<'t> Claims<'t> {
         };
         let hints = candidates.iter().filter(|&&index| rules[index].kind == Kind::Hint);
         let mut others = candidates.iter().filter(|&&index| rules[index].kind != Kind::Hint);
-        let mut winner = others.by_ref().find_map(claim).filter(|_| !line.is(Role::Quote));
+        let mut winner = others.by_ref().find_map(claim);
+        if winner.is_some() && line.is(Role::Quote) {
+            winner = None;
+        }
         if let Some(winner) = &mut winner {
             // "Permission denied" may be survived, but not as the text of an uncaught exception.
             if winner.kind == Kind::Warning && !winner.rule.undermines {

@@ -65,7 +65,8 @@ impl Clues {
         let known = shelf.iter().position(|draft| draft.likeness == likeness);
         let outlived = kind == Kind::Warning
             && known.is_some_and(|known| shelf[known].clue.last_line + SURVIVED_AFTER < line);
-        let position = known.filter(|_| !outlived).unwrap_or_else(|| {
+        let ongoing = if outlived { None } else { known };
+        let position = ongoing.unwrap_or_else(|| {
             if let Some(dropped) = known.or((shelf.len() == 2 * KEPT_AT_EACH_END).then_some(KEPT_AT_EACH_END))
             {
                 self.dropped += u64::from(kind < Kind::Warning);

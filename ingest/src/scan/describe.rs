@@ -172,9 +172,12 @@ fn last_words(line: &Line, clue: &Clue) -> Option<LastWords> {
 /// Standard output is buffered and an abort's banner is not, so the reason can come just after it. A longer
 /// banner goes on with advice of its own.
 fn late_words(line: &Line, clue: &Clue) -> Option<LastWords> {
+    if clue.kind != Kind::Abort || clue.reach.1 > 1 {
+        return None;
+    }
     let next = line.said_next().take(LATE_WORDS_REACH).filter(is_own_words);
     let said = next.take(2).find(|next| next.is(Role::Trouble) && !next.is_softened() && is_prose(next.body));
-    said.filter(|_| clue.kind == Kind::Abort && clue.reach.1 <= 1).map(|said| LastWords {
+    said.map(|said| LastWords {
         line: said.number,
         text: shorten(&said.printed(), MAX_TEXT),
         message: mask(&said.body.to_str_lossy()),

@@ -56,10 +56,12 @@ impl Places {
         let (host, alias) = (names.next(), names.next());
         if let Some(host) = &host {
             // Every process of a host gives its address, and the first will do.
-            let address = fields
-                .text(Field::Address)
-                .filter(|_| self.addresses.len() < MAX_HOSTS && self.addressed.insert(host.clone()));
-            let address = address.and_then(|address| address.parse().ok());
+            let address = match fields.text(Field::Address) {
+                Some(address) if self.addresses.len() < MAX_HOSTS && self.addressed.insert(host.clone()) => {
+                    address.parse().ok()
+                }
+                _ => None,
+            };
             news |=
                 insert_pair(&mut self.aliases, alias.filter(|alias| alias.scheme() != host.scheme()), host);
             news |= insert_pair(&mut self.addresses, address, host);
@@ -131,10 +133,10 @@ impl Places {
         }
         let ranks = fields.text(Field::Rank).into_iter().flat_map(parse_ranges);
         // The workers of a node are numbered in a row, so a local index places those before it too.
-        let workers = fields
-            .number(Field::Worker)
-            .filter(|_| world.is_none_or(|world| world == self.world))
-            .map(|worker| (worker.saturating_sub(fields.number(Field::Local).unwrap_or(0)), worker));
+        let worker =
+            if world.is_none_or(|world| world == self.world) { fields.number(Field::Worker) } else { None };
+        let workers =
+            worker.map(|worker| (worker.saturating_sub(fields.number(Field::Local).unwrap_or(0)), worker));
         let mut news = false;
         for (numbering, range) in
             ranks.map(|range| (Numbering::Rank, range)).chain(workers.map(|range| (Numbering::Worker, range)))

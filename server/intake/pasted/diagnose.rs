@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use chrono::NaiveDate;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::OriginScope;
 use rapsheet_ingest::job::Facts;
@@ -19,6 +18,7 @@ use super::near::NearMatch;
 use super::{draft, near};
 use crate::base::error::Result;
 use crate::base::params::given;
+use crate::base::text::decoded;
 use crate::clusters::scope::Scope;
 use crate::intake::Intake;
 use crate::jobs::detail::DiagnosisView;
@@ -99,7 +99,7 @@ pub struct Scanned {
 pub async fn scan(intake: &Intake, body: impl Read + Send + 'static) -> Result<Scanned> {
     let intake = intake.clone();
     let read = move || {
-        let mut body = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(body);
+        let mut body = decoded(body);
         let (mut scanner, mut hasher, mut piece) =
             (Scanner::new(&intake.catalogue), blake3::Hasher::new(), Vec::new());
         let mut text = None;

@@ -13,7 +13,7 @@ use regex::Regex;
 use super::diagnose::Answer;
 use super::wording;
 use crate::base::error::{Error, Result};
-use crate::base::time::day_start;
+use crate::base::time::instant;
 use crate::intake::{Intake, paste};
 use crate::nodes::Directory;
 
@@ -150,8 +150,7 @@ impl Draft {
         let time = typed(&self.time).map(str::parse::<NaiveTime>).transpose();
         let time = time.map_err(|_| refuse("write its time as 21:33"))?;
         let Some(date) = date.or_else(|| heading_day(&self.heading_date, year)) else { return Ok(None) };
-        let exact = time.and_then(|time| date.and_time(time).and_local_timezone(zone).earliest());
-        let at = exact.map_or_else(|| day_start(date, zone), |at| at.to_utc());
+        let at = instant(date.and_time(time.unwrap_or_default()), zone);
         if !(DateTime::UNIX_EPOCH..=Utc::now() + SLACK).contains(&at) {
             return Err(refuse("its date must lie between 1970 and today"));
         }

@@ -9,8 +9,8 @@ const MOST_CHILDREN_PER_USER: usize = 32;
 /// The owner of each child.
 pub struct Census(Mutex<Vec<u32>>);
 
-/// One child's place in the count, until this is dropped.
-pub struct Place<'a> {
+/// One child's slot in the count, until this is dropped.
+pub struct Slot<'a> {
     census: &'a Census,
     uid: u32,
 }
@@ -20,12 +20,12 @@ impl Census {
         Self(Mutex::new(Vec::new()))
     }
 
-    pub fn admit(&self, uid: u32) -> Option<Place<'_>> {
+    pub fn admit(&self, uid: u32) -> Option<Slot<'_>> {
         let mut owners = self.owners();
         let own = owners.iter().filter(|&&owner| owner == uid).count();
         (own < MOST_CHILDREN_PER_USER && owners.len() < MOST_CHILDREN).then(|| {
             owners.push(uid);
-            Place { census: self, uid }
+            Slot { census: self, uid }
         })
     }
 
@@ -34,7 +34,7 @@ impl Census {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Slot<'_> {
     fn drop(&mut self) {
         let mut owners = self.census.owners();
         if let Some(index) = owners.iter().position(|&owner| owner == self.uid) {

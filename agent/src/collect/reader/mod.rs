@@ -89,7 +89,7 @@ impl Taken {
 /// Writes the logs into a parcel's folder. An error is the collector's own, such as a full spool;
 /// whatever is wrong with the logs is in the result.
 pub fn take(request: &Request, folder: &Path, timeout: Duration) -> io::Result<Taken> {
-    let Some(place) = CHILDREN.admit(request.uid) else {
+    let Some(slot) = CHILDREN.admit(request.uid) else {
         return Ok(Taken::nothing(
             "the file system does not answer: too many earlier reads still wait for it",
         ));
@@ -113,7 +113,7 @@ pub fn take(request: &Request, folder: &Path, timeout: Duration) -> io::Result<T
     // A process that waits for a dead mount may outlive even SIGKILL, so nothing here waits for it.
     child.kill()?;
     thread::spawn(move || {
-        let _counted = place;
+        let _counted = slot;
         child.wait()
     });
     taken

@@ -70,8 +70,9 @@ pub(super) fn of_state(
 ) -> Located {
     let tracer = Tracer { run, machines, layout: Layout::new(run, machines) };
     let kind = rule.map_or(Kind::Exit, |rule| rule.kind);
-    let certain =
-        tracer.blamed_by_scheduler(rule).or_else(|| tracer.only_node().filter(|_| kind == Kind::Fault));
+    let certain = tracer
+        .blamed_by_scheduler(rule)
+        .or_else(|| if kind == Kind::Fault { tracer.only_node() } else { None });
     if let Some(certain) = certain {
         return tracer.locate(certain);
     }
@@ -120,7 +121,10 @@ impl Tracer<'_> {
 
     fn blamed_by_scheduler(&self, rule: Option<&Rule>) -> Option<Traced> {
         let namesake = rule.and_then(|rule| self.run.catalogue.rule(rule.key()));
-        let node = self.run.facts.failed_node.clone().filter(|_| is_node_failure(namesake))?;
+        if !is_node_failure(namesake) {
+            return None;
+        }
+        let node = self.run.facts.failed_node.clone()?;
         Some((vec![Pointer::to(node, false)], "The scheduler names it as the node that failed."))
     }
 
@@ -205,9 +209,11 @@ impl Tracer<'_> {
             let unproven = origin.extract_if(.., |node| !self.machines.get(&node.name).allocated);
             foreign = unproven.last().map(|node| node.name);
         }
-        let why = match foreign.filter(|_| origin.is_empty()) {
-            Some(name) => format!("The log points to {name}, which is not among the job's nodes."),
-            None => why.to_owned(),
+        let why = match foreign {
+            Some(name) if origin.is_empty() => {
+                format!("The log points to {name}, which is not among the job's nodes.")
+            }
+            _ => why.to_owned(),
         };
         let scope = if origin.is_empty() { OriginScope::Unknown } else { OriginScope::Some };
         Located { origin, scope, why }

@@ -87,7 +87,9 @@ impl Tracer<'_> {
             .filter_map(|(_, site)| site.by.worker.or(site.by.ranks.map(|ranks| ranks.0)))
             .collect();
         let mut all = self.layout.ranks(numbering);
-        all.extend(0..self.run.facts.task_count.filter(|_| by_launcher).unwrap_or(0).min(1 << 20));
+        if by_launcher {
+            all.extend(0..self.run.facts.task_count.unwrap_or(0).min(1 << 20));
+        }
         let silent = all.iter().filter(|rank| !waited.contains(rank)).collect_vec();
         let complete = all.last().is_some_and(|&last| last as usize + 1 == all.len())
             && waited.iter().all(|rank| all.contains(rank));
@@ -105,6 +107,9 @@ impl Tracer<'_> {
         let several_nodes =
             self.machines.node_count().unwrap_or_else(|| self.machines.named(false).count()) > 1;
         let why = "Every other rank timed out waiting; the ranks that never reported ran here.";
-        pointers.filter(on_one_node).filter(|_| several_nodes).map_or(nobody, |pointers| (pointers, why))
+        match pointers {
+            Some(pointers) if several_nodes && on_one_node(&pointers) => (pointers, why),
+            _ => nobody,
+        }
     }
 }

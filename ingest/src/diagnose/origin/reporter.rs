@@ -87,7 +87,8 @@ impl Tracer<'_> {
             }
             pointers.extend(deaths);
         }
-        let only = self.only_node().filter(|_| pointers.iter().all(|pointer| self.is_other_name(pointer)));
+        let only =
+            if pointers.iter().all(|pointer| self.is_other_name(pointer)) { self.only_node() } else { None };
         let (mut pointers, why) = match only {
             Some(only) if pointers.is_empty() || self.machines.allocation().is_some() => only,
             _ if pointers.is_empty() && !known_by_rank => self.only_speaker().unwrap_or((pointers, why)),
@@ -139,7 +140,10 @@ impl Tracer<'_> {
                     && other.line > first
                     && matches!(other.kind, Kind::Fallout | Kind::Stop)
             });
-            let to = teardown.filter(|_| !in_teardown_too).map_or(u64::MAX, |teardown| teardown.line);
+            let to = match teardown {
+                Some(teardown) if !in_teardown_too => teardown.line,
+                _ => u64::MAX,
+            };
             let in_time = pointers.into_iter().filter(|&(line, _)| line < to || lead.kind != Kind::Exit);
             in_time.map(|(_, pointer)| pointer).collect_vec()
         };
@@ -216,7 +220,10 @@ impl Tracer<'_> {
         let alone = self.machines.node_count().is_none_or(|count| count == 1)
             && self.machines.named(true).count() == 1;
         let torn_down = self.run.leads().any(|lead| lead.kind == Kind::Fallout && !lead.sites.is_empty());
-        let machine = self.machines.named(false).next().filter(|_| alone && !torn_down)?;
+        if !alone || torn_down {
+            return None;
+        }
+        let machine = self.machines.named(false).next()?;
         Some((
             vec![Pointer::to(machine.name, true)],
             "It is the only host on which the log shows the job running.",

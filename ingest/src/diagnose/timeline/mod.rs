@@ -133,7 +133,9 @@ impl<'a> Timeline<'a> {
 
     /// The known error within the text of a wrapper.
     fn inside(&self, outer: Lead) -> Option<Lead<'a>> {
-        outer.rule.filter(|_| outer.is_wrapper())?;
+        if outer.rule.is_none() || !outer.is_wrapper() {
+            return None;
+        }
         let known = |inner: &Lead| {
             !inner.is_generic()
                 && matches!(inner.kind, Kind::Error | Kind::Signal | Kind::Symptom | Kind::Warning)

@@ -16,7 +16,10 @@ const MAX_CELLS: usize = 400;
 
 pub fn align(mut cells: Vec<String>, header: &Header) -> Result<Vec<String>, String> {
     let (found, width) = (cells.len(), header.columns.len());
-    let Some(separator) = header.dialect.separator().filter(|_| found != width) else { return Ok(cells) };
+    let separator = match header.dialect.separator() {
+        Some(separator) if found != width => separator,
+        _ => return Ok(cells),
+    };
     let mismatch = |advice: &str| format!("the row has {found} cells and the header {width}: {advice}");
     if found < width {
         // People and some spreadsheets leave out empty cells at the end; Slurm never does.

@@ -56,7 +56,9 @@ impl Header {
             id.field = Some((Field::JobId, 0));
         }
         let subject = subject(&columns)?;
-        if let Some(node) = node_column(&columns).filter(|_| subject == Subject::Nodes) {
+        if subject == Subject::Nodes
+            && let Some(node) = node_column(&columns)
+        {
             columns[node].field = Some((Field::Nodes, 0));
         }
         Some(Self { line: line.number, subject, dialect, columns })

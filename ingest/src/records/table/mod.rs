@@ -52,7 +52,7 @@ impl<I> Table<I> {
     /// Takes in a row, and gives the one before it once that is complete.
     fn take(&mut self, cells: Cells) -> Result<Option<Row>, String> {
         let mut fields = cells.fields();
-        let held = self.held.as_mut().filter(|_| self.follows_held).map(|row| &mut row.record);
+        let held = if self.follows_held { self.held.as_mut().map(|row| &mut row.record) } else { None };
         let parsed = match cells.header.subject {
             Subject::Jobs => {
                 totals::refuse_label(&fields, &[Field::JobId, Field::RawJobId])?;
@@ -92,7 +92,7 @@ fn step_of<'a>(job: &JobRecord, id: &'a JobId, fields: &Fields) -> Option<&'a st
     let is_its_own = job.job_id.step().is_none() && own_ids.any(|own| own.job() == id.job());
     // A spreadsheet saves step 7.0 as 7, which then differs from its job by having no user.
     let has_lost_its_zero = (job.user.is_some() || job.partition.is_some()) && !has_owner(fields);
-    id.step().or(has_lost_its_zero.then_some("0")).filter(|_| is_its_own)
+    if is_its_own { id.step().or(has_lost_its_zero.then_some("0")) } else { None }
 }
 
 /// Of a job's rows in `sacct`, only its own has these.

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 use crate::base::error::Result;
 use crate::clusters;
 use crate::jobs::detail::{JobView, RunChoice};
-use crate::jobs::excerpt::{Excerpt, MarkedLog, Place};
+use crate::jobs::excerpt::{Excerpt, LineChoice, MarkedLog};
 use crate::jobs::log_search::{Matches, Search};
 use crate::jobs::{detail, log_search};
 use crate::web::app::App;
@@ -19,13 +19,13 @@ pub fn routes() -> OpenApiRouter<App> {
 
 /// Read some lines of a log, with the cause and fallout marked
 #[utoipa::path(get, path = "/clusters/{cluster}/jobs/{job}/logs/{log}/lines", tag = "logs",
-    params(RunChoice, Place), responses((status = OK, body = Excerpt)))]
+    params(RunChoice, LineChoice), responses((status = OK, body = Excerpt)))]
 async fn read_log_lines(
     State(app): State<App>,
     caller: Caller,
     Path((cluster, job, log)): Path<(String, String, String)>,
     Query(choice): Query<RunChoice>,
-    Query(place): Query<Place>,
+    Query(place): Query<LineChoice>,
 ) -> Result<Json<Excerpt>> {
     let job = job_with_logs(&app, &caller, &cluster, &job, choice).await?;
     Ok(Json(MarkedLog::open(&app.db, &job, &log).await?.excerpt(&app.db, &place).await?))

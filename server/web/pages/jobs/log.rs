@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 use crate::base::error::Result;
 use crate::base::text::format::segment;
 use crate::jobs::detail::{JobView, RunChoice};
-use crate::jobs::excerpt::{Excerpt, MarkedLog, Place};
+use crate::jobs::excerpt::{Excerpt, LineChoice, MarkedLog};
 use crate::jobs::log_search::{Matches, Search};
 use crate::jobs::logs::Log;
 use crate::jobs::{detail, log_search};
@@ -41,7 +41,7 @@ pub async fn show(
     State(app): State<App>,
     Path((_, job, log)): Path<(String, String, String)>,
     Query(choice): Query<RunChoice>,
-    Query(place): Query<Place>,
+    Query(place): Query<LineChoice>,
 ) -> Result<Response> {
     frame.require(Permission::ReadLogs)?;
     let job = detail::get(&app.db, &app.names, frame.cluster()?, &job, choice).await?;

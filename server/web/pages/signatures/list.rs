@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::base::text::format;
 use crate::dashboard::signatures;
-use crate::dashboard::signatures::{Course, Filter, Listing, Status, Summary};
+use crate::dashboard::signatures::{Filter, Listing, Status, Summary, Trend};
 use crate::report::charts::Sparkline;
 use crate::signatures::Signature;
 use crate::web::app::App;
@@ -59,9 +59,9 @@ impl Page<'_> {
     }
 }
 
-fn sparkline(course: &Course) -> Sparkline {
-    let jobs = format::count(course.trend.iter().sum::<u32>(), "job");
-    Sparkline::new(format!("{jobs} since {}", course.trend_from.format("%-d %b %Y")), &course.trend)
+fn sparkline(trend: &Trend) -> Sparkline {
+    let jobs = format::count(trend.daily.iter().sum::<u32>(), "job");
+    Sparkline::new(format!("{jobs} since {}", trend.first_day.format("%-d %b %Y")), &trend.daily)
 }
 
 fn csv(signatures: Vec<Summary>) -> Result<Response> {
@@ -73,9 +73,9 @@ fn csv(signatures: Vec<Summary>) -> Result<Response> {
             signature.title.clone(),
             signature.domain.to_string(),
             signature.status.to_string(),
-            signature.course.job_count.to_string(),
-            download::time(signature.course.first_seen),
-            download::time(signature.course.last_seen),
+            signature.trend.job_count.to_string(),
+            download::time(signature.trend.first_seen),
+            download::time(signature.trend.last_seen),
             signature.has_known_fix.to_string(),
         ]
     };

@@ -176,13 +176,13 @@ impl Page {
     }
 
     fn is_sampled(&self) -> bool {
-        (self.detail.breakdown.job_count as i64) < self.detail.summary.course.job_count
+        (self.detail.breakdown.job_count as i64) < self.detail.summary.trend.job_count
     }
 
     fn trend(&self) -> StackedBars {
-        let (course, domain) = (&self.detail.summary.course, self.detail.summary.domain);
-        let days = course.trend_from.iter_days().take(course.trend.len());
-        let values = course.trend.iter().copied().map(f64::from).collect();
+        let (trend, domain) = (&self.detail.summary.trend, self.detail.summary.domain);
+        let days = trend.first_day.iter_days().take(trend.daily.len());
+        let values = trend.daily.iter().copied().map(f64::from).collect();
         StackedBars {
             title: "Failures a day".into(),
             labels: days.map(|day| day.format("%-d %b").to_string()).collect(),
