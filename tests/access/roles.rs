@@ -74,8 +74,12 @@ impl Site {
         let mut operations = vec![Operation::new(self, "GET", "/openapi.json", Value::Null)];
         for (template, methods) in document["paths"].as_object().unwrap() {
             for (method, operation) in methods.as_object().unwrap() {
-                let body =
+                let mut body =
                     example(&document, &operation["requestBody"]["content"]["application/json"]["schema"]);
+                if let Some(text) = body.get_mut("text") {
+                    // A fix that is there already is not written again.
+                    *text = json!(format!("{method} {template}"));
+                }
                 let mut found = Operation::new(self, &method.to_uppercase(), template, body);
                 let parameters = operation["parameters"].as_array().into_iter().flatten();
                 let required = parameters.filter(|it| it["in"] == "query" && it["required"] == true);

@@ -111,6 +111,10 @@ fn a_stated_alias_brings_the_logs_name_into_the_allocation() {
 
 #[test]
 fn the_diagnoses_that_an_alias_changes_hold_up_no_upload_and_outlast_a_kill() {
+    // As stored, since an answer gives any origin its node's name of today.
+    const ORIGINS: &str = "select (diagnosis #>> '{origin,0,name}') || ' ' || count(*)
+                           from diagnoses join runs on id = run_id where nodes is not null
+                           group by diagnosis #>> '{origin,0,name}' order by 1";
     let mut first = Server::spawn(&[]);
     let log = abort_on("c1-1c0s0n1");
     first.post_jobs(
@@ -120,8 +124,8 @@ fn the_diagnoses_that_an_alias_changes_hold_up_no_upload_and_outlast_a_kill() {
     first.post_jobs([record("300", json!({"log": proof("c0-1c0s1n0", "nid00772")}))]);
     let queued = || first.database.sql("select count(*) from runs_to_rediagnose");
     eventually("the first batch is done", || queued() == ["50"]);
-    let unfinished = first.get("/clusters/c/jobs/1?max_age=60");
-    assert_ne!(column(&unfinished["diagnosis"]["origin"], "name"), ["nid00961"]);
+    first.get("/clusters/c/jobs/1?max_age=60");
+    assert_eq!(first.database.sql(ORIGINS), ["c1-1c0s0n1 50", "nid00961 200"]);
     first.process.kill();
     drop(held);
 
@@ -133,6 +137,7 @@ fn the_diagnoses_that_an_alias_changes_hold_up_no_upload_and_outlast_a_kill() {
         second.post_jobs([record("301", json!({}))]);
         drop(lock);
         assert_eq!(column(&read.join().unwrap()["diagnosis"]["origin"], "name"), ["nid00961"]);
+        assert_eq!(second.database.sql(ORIGINS), ["nid00961 250"]);
     });
     assert_eq!(second.get("/clusters/c/nodes/nid00961")["failure_count"], 250);
 }
