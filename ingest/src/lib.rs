@@ -30,6 +30,7 @@ pub mod records;
 mod scan;
 mod secrets;
 pub mod ticket;
+pub mod topology;
 pub mod unpack;
 
 pub use catalogue::{Catalogue, Kind, Rule, RuleError};

@@ -17,7 +17,8 @@ use crate::dashboard::Sources;
 use crate::jobs::failed_runs::FailedRun;
 use crate::jobs::{failed_runs, on_node};
 use crate::nodes::events::{EventFilter, NodeEvent};
-use crate::nodes::{Directory, Node, events};
+use crate::nodes::topology::SwitchView;
+use crate::nodes::{Directory, Node, events, topology};
 
 /// How far to look, in the order of names, for a node that stands on no known blade.
 const NEIGHBOURS_EACH_WAY: usize = 2;
@@ -31,6 +32,8 @@ pub struct NodeHistory {
     /// The name to give the scheduler.
     pub scheduler_name: NodeName,
     pub location: Location,
+    /// The switches, blocks and rings that it is attached to directly.
+    pub switches: Vec<SwitchView>,
     /// What `standing`, `took_part` and `jobs_by_day` cover.
     pub window: Window,
     /// Null for a node that is newer than the assessment.
@@ -126,6 +129,7 @@ pub async fn history(
         aliases: node.aliases.clone(),
         scheduler_name: node.scheduler_name.clone(),
         location: node.location.clone(),
+        switches: topology::of_node(&sources.db, cluster, node).await?,
         window,
         standing: assessment.standing(&node.name).cloned(),
         finding: finding.map(FindingBrief::from),

@@ -119,8 +119,9 @@ pub async fn store(db: &PgPool, cluster_id: i32) -> Result<()> {
              insert into run_days (cluster_id, day, runs)
              select cluster_id, day, runs from recounted_run_days where cluster_id = $1
          ), new_failures as (
-             insert into failure_days (cluster_id, day, signature_id, domain, failures, node_hours, first_at, last_at)
-             select cluster_id, day, signature_id, domain, failures, node_hours, first_at, last_at
+             insert into failure_days (cluster_id, day, signature_id, domain, blame, failures, node_hours, first_at,
+                                       last_at)
+             select cluster_id, day, signature_id, domain, blame, failures, node_hours, first_at, last_at
              from recounted_failure_days where cluster_id = $1
          )
          insert into revisions as old (cluster_id, revision, last_decision)

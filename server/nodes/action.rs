@@ -60,20 +60,13 @@ pub async fn record(
     action: &Action,
 ) -> Result<Recording> {
     let hostlist: Hostlist = action.nodes.parse().map_err(Error::bad_input)?;
-    limits.check_hosts(&hostlist).map_err(Error::BadInput)?;
-    hostlist.hosts().try_for_each(|host| check_is_one_name(&host)).map_err(Error::BadInput)?;
-    if hostlist.is_empty() {
-        return Err(Error::BadInput("name at least one node".into()));
-    }
+    let resolved = ResolvedNodes::checked(db, names, limits, cluster, &hostlist).await?;
     let kind = action.kind.parse().map_err(|_| Error::BadInput("choose what happened".into()))?;
     if kind == EventKind::Note && action.note.trim().is_empty() {
         return Err(Error::BadInput("a note needs its text".into()));
     }
-    let at = action.moment(cluster.time_zone, Utc::now())?;
-
-    let resolved = ResolvedNodes::of(&hostlist, &*names.directory(db, cluster).await?);
-    let is_as_typed = resolved.inexact.is_empty() && resolved.unknown.is_empty();
-    if !is_as_typed && resolved.nodes.as_str() != action.agreed {
+    let at = moment(&action.date, &action.time, cluster.time_zone, Utc::now())?;
+    if resolved.needs_consent(&action.agreed) {
         return Ok(Recording::Unconfirmed(resolved));
     }
     let records = resolved.nodes.hosts().map(|node| EventRecord {
@@ -112,6 +105,27 @@ pub fn check_is_one_name(name: &NodeName) -> Result<(), String> {
 }
 
 impl ResolvedNodes {
+    pub async fn checked(
+        db: &PgPool,
+        names: &Names,
+        limits: &Limits,
+        cluster: &Cluster,
+        typed: &Hostlist,
+    ) -> Result<Self> {
+        limits.check_hosts(typed).map_err(Error::BadInput)?;
+        typed.hosts().try_for_each(|host| check_is_one_name(&host)).map_err(Error::BadInput)?;
+        if typed.is_empty() {
+            return Err(Error::BadInput("name at least one node".into()));
+        }
+        Ok(Self::of(typed, &*names.directory(db, cluster).await?))
+    }
+
+    /// Whether these are not the nodes as typed, nor those that staff have agreed to.
+    pub fn needs_consent(&self, agreed: &str) -> bool {
+        let is_as_typed = self.inexact.is_empty() && self.unknown.is_empty();
+        !is_as_typed && self.nodes.as_str() != agreed
+    }
+
     fn of(typed: &Hostlist, directory: &Directory) -> Self {
         let (mut nodes, mut inexact, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
         for host in typed.hosts() {
@@ -137,40 +151,37 @@ impl ResolvedNodes {
     }
 }
 
-impl Action {
-    fn moment(&self, zone: Tz, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
-        let refuse = |why: String| Error::BadInput(why);
-        let today = now.with_timezone(&zone).date_naive();
-        let day: NaiveDate = match self.date.trim() {
-            "" => today,
-            date => {
-                date.parse().map_err(|_| refuse(format!("{date:?} is no date: write it as 2026-01-31")))?
-            }
-        };
-        let at = match self.time.trim() {
-            "" if day == today => now,
-            "" if day > today => return Err(refuse(format!("that day is still to come in {zone}"))),
-            "" => {
-                return Err(refuse(format!(
-                    "give the time on {day} too, or 23:59 if you do not know it: \
+/// The past moment that a form gives in the zone. Both blank mean now.
+pub fn moment(date: &str, time: &str, zone: Tz, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
+    let refuse = |why: String| Error::BadInput(why);
+    let today = now.with_timezone(&zone).date_naive();
+    let day: NaiveDate = match date.trim() {
+        "" => today,
+        date => date.parse().map_err(|_| refuse(format!("{date:?} is no date: write it as 2026-01-31")))?,
+    };
+    let at = match time.trim() {
+        "" if day == today => now,
+        "" if day > today => return Err(refuse(format!("that day is still to come in {zone}"))),
+        "" => {
+            return Err(refuse(format!(
+                "give the time on {day} too, or 23:59 if you do not know it: \
                      it decides which of that day's failures came afterwards"
-                )));
-            }
-            time => {
-                let time: NaiveTime =
-                    time.parse().map_err(|_| refuse(format!("{time:?} is no time: write it as 14:05")))?;
-                match day.and_time(time).and_local_timezone(zone) {
-                    MappedLocalTime::Single(at) => at.to_utc(),
-                    _ => {
-                        return Err(refuse(format!(
-                            "clocks in {zone} changed at {time} on {day}: give a time before or after"
-                        )));
-                    }
+            )));
+        }
+        time => {
+            let time: NaiveTime =
+                time.parse().map_err(|_| refuse(format!("{time:?} is no time: write it as 14:05")))?;
+            match day.and_time(time).and_local_timezone(zone) {
+                MappedLocalTime::Single(at) => at.to_utc(),
+                _ => {
+                    return Err(refuse(format!(
+                        "clocks in {zone} changed at {time} on {day}: give a time before or after"
+                    )));
                 }
             }
-        };
-        if at > now { Err(refuse(format!("that time is still to come in {zone}"))) } else { Ok(at) }
-    }
+        }
+    };
+    if at > now { Err(refuse(format!("that time is still to come in {zone}"))) } else { Ok(at) }
 }
 
 #[cfg(test)]
@@ -178,8 +189,8 @@ mod tests {
     use super::*;
 
     fn moment(date: &str, time: &str) -> String {
-        let action = Action { date: date.into(), time: time.into(), ..Action::default() };
-        let at = action.moment(chrono_tz::Europe::Zurich, "2025-12-01T12:30:00Z".parse().unwrap());
+        let at =
+            super::moment(date, time, chrono_tz::Europe::Zurich, "2025-12-01T12:30:00Z".parse().unwrap());
         at.map_or_else(|error| error.to_string(), |at| at.to_string())
     }
 

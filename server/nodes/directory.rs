@@ -104,6 +104,11 @@ impl Directory {
         self.by_name.get(name).map(|&index| &self.nodes[index])
     }
 
+    /// The node that has a name with this `NodeName::stem`.
+    pub(super) fn by_stem(&self, stem: &str) -> Option<&Node> {
+        self.by_stem.get(stem).map(|&index| &self.nodes[index])
+    }
+
     /// The node that a person means: by any alias, in any letter case, with or without a domain, or
     /// by the bare number of a nid.
     pub fn find(&self, typed: &str) -> Option<&Node> {

@@ -2,9 +2,11 @@
 
 pub mod action;
 pub mod aliases;
+pub mod changes;
 mod directory;
 pub mod events;
 mod grouping;
+pub mod topology;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, RwLock};

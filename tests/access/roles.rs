@@ -186,7 +186,7 @@ fn a_change_that_cannot_be_recorded_is_not_made() {
     let site = Site::start();
     site.server.database.sql("alter table actions add check (false) not valid");
     let tables = "clusters users sessions sign_in_links destinations signatures signature_history known_fixes \
-                  node_events corrections";
+                  node_events corrections site_changes switches";
     let dump = tables.split(' ').map(|table| format!("select t::text from {table} t order by 1;"));
     let dump = dump.collect::<String>()
         + "select id from runs order by 1; select (id, revoked_at)::text from tokens order by 1";

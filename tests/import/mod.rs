@@ -3,6 +3,7 @@
 mod again;
 mod logs;
 mod records;
+mod topology;
 
 use std::fs;
 use std::path::Path;

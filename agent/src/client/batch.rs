@@ -1,7 +1,8 @@
-//! Sends job records and node events, many to a request.
+//! Sends job records and node events, many to a request, and topologies.
 
 use rapsheet_ingest::job::{ClusterName, EventRecord, JobRecord};
 use rapsheet_ingest::receipt::Receipt;
+use rapsheet_ingest::topology::TopologyReceipt;
 use serde::Serialize;
 use url::Url;
 
@@ -33,6 +34,15 @@ impl Client {
         let mut url = self.url(&["jobs"]);
         url.set_query(zone_assumed.then_some("zone_assumed=true"));
         self.post_lines(&url, body)
+    }
+
+    /// Replaces a cluster's topology with the one that a file holds.
+    pub fn put_topology(&self, cluster: &ClusterName, text: &str) -> Result<TopologyReceipt, ClientError> {
+        let url = self.url(&["clusters", cluster.as_str(), "topology"]);
+        self.retrying(|| {
+            let request = self.with_body(self.agent.put(url.as_str()), text.len() as u64);
+            self.read_json(request.content_type("text/plain").send(text))
+        })
     }
 
     fn post_lines(&self, url: &Url, body: &[u8]) -> Result<Receipt, ClientError> {

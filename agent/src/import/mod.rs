@@ -11,6 +11,7 @@ mod progress;
 mod records;
 mod source;
 mod summary;
+mod topology;
 mod zone;
 
 use std::collections::HashSet;

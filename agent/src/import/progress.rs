@@ -44,6 +44,11 @@ impl Progress {
         self.summary().add(count, more);
     }
 
+    /// Tells whether there was a number before.
+    pub fn replace(&self, count: Count, number: u64) -> bool {
+        self.summary().replace(count, number)
+    }
+
     pub fn start_file(&self, format: Format) {
         self.summary().add_file(format);
     }

@@ -11,7 +11,7 @@ use super::clusters::{Clusters, Destination};
 use super::lanes::{Lane, Lanes, Stopped};
 use super::source::Source;
 use super::summary::Count;
-use super::{Import, lanes, logs};
+use super::{Import, lanes, logs, topology};
 use crate::client::ClientError;
 
 #[derive(PartialEq, Eq)]
@@ -51,6 +51,9 @@ pub fn send(import: &Import, source: &Source) -> Result<Attempt, ClientError> {
         }
     };
     progress.start_file(reader.input_format());
+    if reader.input_format() == Format::Topology {
+        return topology::send(import, source, reader).map(|()| Attempt::Done);
+    }
     lanes::run(|lanes| fill(lanes, &mut reader, import, source), |batch| batch.send(import, source))?;
     progress.add(Count::RepeatedHour, reader.repeated_hour_times());
     Ok(Attempt::Done)
@@ -66,7 +69,10 @@ fn is_known_format(error: &ReadError) -> bool {
 
 /// A job's own list of hosts, or its metrics, must not pass for what the site says of its nodes.
 fn may_be_a_jobs_output(format: Format) -> bool {
-    matches!(format, Format::NodeTable | Format::EventTable | Format::Json | Format::Slurmctld)
+    matches!(
+        format,
+        Format::NodeTable | Format::EventTable | Format::Json | Format::Slurmctld | Format::Topology
+    )
 }
 
 pub fn open(import: &Import, source: &Source, bar: &ProgressBar) -> Result<Reader<'static>, ReadError> {
@@ -89,7 +95,7 @@ fn fill(lanes: &Lanes<Batch>, reader: &mut Reader, import: &Import, source: &Sou
             Err(bad) => progress.bad_row(source, bad.line, bad.reason),
             Ok((Destination::Nowhere, ..)) => break,
             Ok((Destination::Elsewhere, ..)) => progress.add(Count::OfOtherClusters, 1),
-            Ok((_, _, Record::Nothing)) => progress.add(Count::IdleRows, 1),
+            Ok((_, _, Record::Nothing | Record::Topology(_))) => progress.add(Count::IdleRows, 1),
             Ok((Destination::In(cluster), line, Record::Job(mut job))) => {
                 if should_name_nodes(&job, format) {
                     jobs += 1;

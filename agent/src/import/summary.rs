@@ -16,6 +16,8 @@ pub enum Count {
     Events,
     #[strum(to_string = "Nodes' names stored")]
     Nodes,
+    #[strum(to_string = "Switches with nodes stored")]
+    Switches,
     #[strum(to_string = "Logs stored")]
     Logs,
     #[strum(to_string = "Records sent to another cluster, which they name")]
@@ -53,6 +55,11 @@ impl Summary {
         if more > 0 {
             *self.counts.entry(count).or_default() += more;
         }
+    }
+
+    /// Tells whether there was a number before.
+    pub fn replace(&mut self, count: Count, number: u64) -> bool {
+        self.counts.insert(count, number).is_some()
     }
 
     pub fn add_file(&mut self, format: Format) {

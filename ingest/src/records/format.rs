@@ -4,6 +4,7 @@ use super::json::Shape;
 use super::lines::{Line, Lines};
 use super::table::{Header, Subject};
 use super::{Context, Parsed, ReadError, foreign, jobcomp, lsf, pbs, sinfo, slurmctld};
+use crate::topology;
 
 /// Titles, warnings and a cut first row may come before the first line that shows the format.
 const TELLING_LINES: usize = 30;
@@ -42,6 +43,9 @@ pub enum Format {
     /// The log of Slurm's controller.
     #[strum(to_string = "slurmctld log")]
     Slurmctld,
+    /// Any that [`topology`](crate::topology) reads.
+    #[strum(to_string = "topology")]
+    Topology,
 }
 
 type LineParser = fn(&str, &Context) -> Result<Parsed, String>;
@@ -51,6 +55,7 @@ pub enum Layout {
     Json(Shape),
     Pbs,
     Slurmctld,
+    Topology,
     /// Each line stands alone.
     Lines(Format, LineParser),
 }
@@ -60,6 +65,9 @@ impl Layout {
         let lines: Vec<Line> = Lines::new(head.as_bytes()).filled().flatten().take(TELLING_LINES).collect();
         if lines.is_empty() || head.chars().filter(|c| !c.is_whitespace()).eq("[]".chars()) {
             return Err(ReadError::Empty);
+        }
+        if topology::is_topology(head) {
+            return Ok(Self::Topology);
         }
         // A cell may quote any other format, so only the lines above a header can show one.
         let header = Header::find(&lines);
@@ -100,6 +108,7 @@ impl Layout {
             Self::Json(_) => Format::Json,
             Self::Pbs => Format::Pbs,
             Self::Slurmctld => Format::Slurmctld,
+            Self::Topology => Format::Topology,
             Self::Lines(format, _) => *format,
         }
     }
@@ -117,6 +126,6 @@ fn advice(head: &str, first_line: &str) -> &'static str {
          node events need node, kind and at, and node names need node with alias, cabinet, chassis or blade"
     } else {
         "it is none of: sacct output, a jobcomp log, slurmctld.log, sacctmgr show event, sinfo -R, \
-         a PBS accounting log, lsb.acct, NDJSON, CSV"
+         a PBS accounting log, lsb.acct, a topology, NDJSON, CSV"
     }
 }

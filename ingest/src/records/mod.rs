@@ -46,6 +46,7 @@ use self::format::Layout;
 use self::lines::Lines;
 pub use self::names::NodeRecord;
 use crate::job::{ClusterName, EventRecord, JobRecord};
+use crate::topology;
 
 /// How much of the input tells its format.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -78,6 +79,8 @@ pub enum Record {
     Events(Vec<EventRecord>),
     /// A node's other names and its place.
     Node(NodeRecord),
+    /// The whole text of a topology, for [`topology::read`].
+    Topology(String),
     /// Nothing to store, as for a job that still waits or an event of the whole cluster.
     Nothing,
 }
@@ -190,12 +193,28 @@ pub fn read<'a>(mut input: impl Read + 'a, options: &Options) -> Result<Reader<'
         Layout::Json(shape) => json::rows(input, shape, shared),
         Layout::Pbs => open_runs::rows(Lines::new(input), pbs::Log::default(), shared),
         Layout::Slurmctld => open_runs::rows(Lines::new(input), slurmctld::Log::default(), shared),
+        Layout::Topology => Box::new(std::iter::once(whole_topology(input))),
         Layout::Lines(_, parse) => Box::new(Lines::new(input).filled().map(move |line| {
             let line = line?;
             parse(&line.text, &shared).map(|parsed| parsed.at(line.number)).map_err(|why| line.bad(why))
         })),
     };
     Ok(Reader { format, context, rows })
+}
+
+fn whole_topology(input: impl Read) -> Result<Row, BadRow> {
+    let mut bytes = Vec::new();
+    input
+        .take(topology::MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| lines::unreadable(1, &error))?;
+    if bytes.len() as u64 > topology::MAX_BYTES {
+        return Err(BadRow {
+            line: 1,
+            reason: format!("a topology is at most {} MiB", topology::MAX_BYTES >> 20),
+        });
+    }
+    Ok(Parsed { cluster: None, record: Record::Topology(String::from_utf8_lossy(&bytes).into_owned()) }.at(1))
 }
 
 /// A row's content, before it is given its line.

@@ -8,6 +8,7 @@ mod pbs;
 mod slurmctld;
 mod tables;
 mod times;
+mod topology;
 
 use proptest::prelude::*;
 use rapsheet_ingest::records::{Format, Options, Record, read};
@@ -41,7 +42,7 @@ fn rows_with(text: &str, options: &Options) -> Vec<Value> {
             Ok((line, Record::Job(job))) => (line, vec![json!(job)]),
             Ok((line, Record::Events(events))) => (line, events.iter().map(|event| json!(event)).collect()),
             Ok((line, Record::Node(node))) => (line, vec![json!(node)]),
-            Ok((_, Record::Nothing)) => continue,
+            Ok((_, Record::Nothing | Record::Topology(_))) => continue,
             Err(bad) => (bad.line, vec![json!({"bad": bad.reason})]),
         };
         all.extend(values.into_iter().map(|mut value| {

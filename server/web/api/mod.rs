@@ -41,6 +41,8 @@ fn documented_routes() -> OpenApiRouter<App> {
         .merge(diagnose::routes())
         .merge(dashboard::routes())
         .merge(nodes::events::routes())
+        .merge(nodes::changes::routes())
+        .merge(nodes::topology::routes())
         .merge(assessments::routes())
         .merge(reports::routes())
         .merge(deliveries::routes())

@@ -1,4 +1,6 @@
-//! Nodes' names and events.
+//! Nodes' names, events, changes and switches.
 
 pub mod aliases;
+pub mod changes;
 pub mod events;
+pub mod topology;
