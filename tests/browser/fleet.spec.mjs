@@ -60,7 +60,7 @@ test("from a ticket to the job, its node, a drain and the exclude list", async (
   await page.getByRole("heading", { name: "n007 offender out of service" }).waitFor();
   assert.match(await page.locator("#events").innerText(), /Ticket 881\s+Recorded by staff1/);
   await page.getByRole("button", { name: "Copy ticket" }).click();
-  assert.match(await clipboard(page), /^Node: +n007\n[^]*job 2012\n[^]*drained: Ticket 881\n$/);
+  assert.match(await clipboard(page), /^Node: +n007\n[^]*job 2012\n[^]*UTC, drained\n$/);
 
   await page.getByRole("link", { name: "Offenders" }).click();
   await page.getByRole("button", { name: "Copy hostlist" }).click();
