@@ -38,6 +38,23 @@ pub enum Status {
     Muted,
 }
 
+impl Status {
+    pub fn of(
+        muted: bool,
+        resolved_at: Option<DateTime<Utc>>,
+        last_seen: Option<DateTime<Utc>>,
+        is_new: bool,
+    ) -> Self {
+        match resolved_at {
+            _ if muted => Self::Muted,
+            Some(resolved) if last_seen > Some(resolved) => Self::BackAgain,
+            Some(_) => Self::Resolved,
+            None if is_new => Self::New,
+            None => Self::Ongoing,
+        }
+    }
+}
+
 /// How often a signature occurred.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[schema(as = SignatureCourse)]
@@ -73,12 +90,6 @@ impl Trend {
     }
 
     pub fn status(&self, muted: bool, resolved_at: Option<DateTime<Utc>>, newest: DateTime<Utc>) -> Status {
-        match resolved_at {
-            _ if muted => Status::Muted,
-            Some(resolved) if self.last_seen > Some(resolved) => Status::BackAgain,
-            Some(_) => Status::Resolved,
-            None if self.first_seen > Some(newest - NEW_FOR) => Status::New,
-            None => Status::Ongoing,
-        }
+        Status::of(muted, resolved_at, self.last_seen, self.first_seen > Some(newest - NEW_FOR))
     }
 }

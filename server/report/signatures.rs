@@ -40,10 +40,17 @@ impl ReportSignatures {
         let Request { sources, cluster, period, .. } = request;
         let rows = queries::signatures(&sources.db, cluster, period);
         let all: Vec<_> = rows.await?.into_iter().map(|row| ReportSignature::new(request, row)).collect();
-        let with = |status| all.iter().filter(|signature| signature.status == status).cloned().collect();
+        let is_new = |signature: &&ReportSignature| {
+            period.contains(signature.first_seen)
+                && matches!(signature.status, Status::New | Status::Resolved)
+        };
         Ok(Self {
-            new: with(Status::New),
-            returning: with(Status::BackAgain),
+            new: all.iter().filter(is_new).cloned().collect(),
+            returning: all
+                .iter()
+                .filter(|signature| signature.status == Status::BackAgain)
+                .cloned()
+                .collect(),
             top: all.into_iter().collect(),
         })
     }
@@ -51,14 +58,10 @@ impl ReportSignatures {
 
 impl ReportSignature {
     fn new(request: &Request<'_>, row: SignatureRow) -> Self {
-        // As in the dashboard's list, but as of the period's end.
-        let status = match row.resolved_at.filter(|&resolved| resolved < request.period.to) {
-            _ if row.muted => Status::Muted,
-            Some(resolved) if row.last_seen > resolved => Status::BackAgain,
-            _ if request.period.contains(row.first_seen) => Status::New,
-            Some(_) => Status::Resolved,
-            None => Status::Ongoing,
-        };
+        // As of the period's end.
+        let resolved_at = row.resolved_at.filter(|&resolved| resolved < request.period.to);
+        let status =
+            Status::of(row.muted, resolved_at, Some(row.last_seen), request.period.contains(row.first_seen));
         let (id, url) = request.audience.signature(&request.links, &row.id);
         Self {
             url,

@@ -172,6 +172,11 @@ fn signatures_are_new_once_and_back_after_they_were_resolved() {
     };
     assert_eq!([ids("2025-W10", "new"), ids("2025-W10", "returning")], [vec![new], vec![]]);
     assert_eq!([ids("2025-W11", "new"), ids("2025-W11", "returning")], [vec![], vec![old]]);
+
+    // One that was met and resolved within the week is still among the new, with the list's status.
+    server.database.sql("update signatures set resolved_at = '2025-03-06Z' where resolved_at is null");
+    let listed = report(&server, "2025-W10")["signatures"]["new"].take();
+    assert_eq!(items(&listed).iter().map(|it| &it["status"]).collect_vec(), ["resolved"]);
 }
 
 #[test]
