@@ -35,14 +35,6 @@ fn a_database_of_the_first_schema_still_opens() {
 }
 
 #[test]
-#[ignore = "rewrites the fixture, which is right only until the first release"]
-fn rewrite_the_first_schema() {
-    let server = Server::start();
-    history::make(&server);
-    stdout_of(server.command().args(["backup", "--overwrite", FIRST_SCHEMA]));
-}
-
-#[test]
 fn enums_have_the_same_values_in_rust_and_in_postgres() {
     fn check<T: VariantArray + ToString>(server: &Server, name: &str) {
         let stored = server.database.sql(&format!("select unnest(enum_range(null::{name}))::text"));
