@@ -4,6 +4,7 @@ use chrono::NaiveDateTime;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+use crate::blame::CausedBy;
 use crate::nodes::NodeName;
 use crate::secrets::hide_secrets;
 
@@ -63,6 +64,8 @@ pub struct Cause {
     pub line: Option<u64>,
     /// Whose problem it is.
     pub domain: Domain,
+    /// What can bring such an error about.
+    pub caused_by: CausedBy,
     /// The error as printed but for its secrets, in at most 1,000 characters.
     pub text: String,
     /// The place in the program's source, as in `solver.f90:212`.

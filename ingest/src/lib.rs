@@ -14,6 +14,7 @@
 //! ```
 #![deny(missing_docs)]
 
+pub mod blame;
 mod catalogue;
 mod diagnose;
 pub mod diagnosis;

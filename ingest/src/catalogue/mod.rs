@@ -16,7 +16,7 @@ use strum::EnumCount;
 pub use self::file::RuleError;
 use self::file::RuleFile;
 pub(crate) use self::pattern::{Field, Fields};
-pub(crate) use self::rule::Blame;
+pub(crate) use self::rule::Blames;
 pub use self::rule::{Kind, Rule};
 pub(crate) use self::syntax::Role;
 use self::syntax::SyntaxSet;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::pattern::Pattern;
+use crate::blame::CausedBy;
 use crate::diagnosis::Domain;
 use crate::job::JobState;
 
@@ -60,7 +61,7 @@ impl Kind {
 /// Whose node is the origin of a message.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Blame {
+pub(crate) enum Blames {
     /// The host or rank that it names, or else the process that printed it.
     #[default]
     Reporter,
@@ -87,6 +88,8 @@ pub struct Rule {
     pub domain: Option<Domain>,
     /// Whose problem they are when one node of several meets them.
     pub(crate) domain_on_one_node: Option<Domain>,
+    /// What can bring them about, if not what is usual for the domain.
+    pub(super) caused_by: Option<CausedBy>,
     /// What to do about them.
     pub advice: Option<String>,
     /// The file that defines it.
@@ -103,7 +106,7 @@ pub struct Rule {
     pub(crate) pattern: Option<Pattern>,
     pub(crate) unless: Option<Pattern>,
     #[serde(default)]
-    pub(crate) blames: Blame,
+    pub(crate) blames: Blames,
     #[serde(default)]
     pub(crate) generic: bool,
     #[serde(default)]
@@ -139,6 +142,10 @@ impl Rule {
     /// What its signatures' ids start with.
     pub(crate) fn key(&self) -> &str {
         self.signature.as_deref().unwrap_or(&self.id)
+    }
+
+    pub(crate) fn caused_by(&self) -> CausedBy {
+        self.caused_by.unwrap_or_else(|| CausedBy::usual(self.domain.unwrap_or_default()))
     }
 
     /// Whether it reports a death by SIGKILL, which every launcher words differently.

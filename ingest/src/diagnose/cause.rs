@@ -2,7 +2,7 @@
 
 use super::timeline::{LATE, Timeline};
 use super::{Account, Lead, Run, signature};
-use crate::catalogue::Kind;
+use crate::catalogue::{Kind, Rule};
 use crate::diagnosis::{Cause, Domain};
 use crate::evidence::LastWords;
 use crate::job::JobState;
@@ -77,6 +77,7 @@ impl Choice<'_> {
             file: Some(run.file_name(lead.log)),
             line: Some(line),
             domain: if spoke { Domain::Application } else { lead.domain() },
+            caused_by: lead.rule.map(Rule::caused_by).unwrap_or_default(),
             text,
             source_location: sources.clone().find_map(|source| source.location.clone()),
             frames: sources

@@ -16,7 +16,8 @@ pub use self::explain::{Candidate, explain};
 use self::machines::Machines;
 use self::origin::Located;
 pub use self::proof::proven_aliases;
-use crate::catalogue::{Blame, Catalogue, Kind, Rule};
+use crate::blame::CausedBy;
+use crate::catalogue::{Blames, Catalogue, Kind, Rule};
 use crate::diagnosis::{Cause, Diagnosis, Domain, Fallout, Signature, Why};
 use crate::evidence::{Clue, Evidence};
 use crate::job::Facts;
@@ -53,6 +54,7 @@ pub fn diagnose(
         && machines.named(false).count() > MIN_OTHER_NODES
     {
         account.cause.domain = domain;
+        account.cause.caused_by = CausedBy::usual(domain);
     }
     Diagnosis {
         failed: true,
@@ -151,14 +153,14 @@ impl Lead<'_> {
             && (self.text_line()..=self.text_end()).contains(&inner.line)
     }
 
-    fn blames(&self) -> Blame {
+    fn blames(&self) -> Blames {
         let teardown = matches!(self.kind, Kind::Stop | Kind::Verdict | Kind::Fallout);
-        if teardown { Blame::Nobody } else { self.rule.map_or(Blame::Reporter, |rule| rule.blames) }
+        if teardown { Blames::Nobody } else { self.rule.map_or(Blames::Reporter, |rule| rule.blames) }
     }
 
     /// Whether it is printed by a process that suffers from another's failure.
     fn is_from_victim(&self) -> bool {
-        self.kind == Kind::Symptom || matches!(self.blames(), Blame::Peer | Blame::Silent)
+        self.kind == Kind::Symptom || matches!(self.blames(), Blames::Peer | Blames::Silent)
     }
 
     /// Whether the two are one failure, perhaps in other words.

@@ -64,6 +64,7 @@ impl Ruling<'_> {
         Account {
             cause: Cause {
                 domain: self.rule.and_then(|rule| rule.domain).unwrap_or_default(),
+                caused_by: self.rule.map(Rule::caused_by).unwrap_or_default(),
                 text,
                 ..Cause::default()
             },

@@ -8,7 +8,7 @@ use super::clues::{Clues, Likeness};
 use super::describe::describe;
 use super::line::Line;
 use super::places::Places;
-use crate::catalogue::{Blame, Catalogue, Field, Fields, Kind, Role};
+use crate::catalogue::{Blames, Catalogue, Field, Fields, Kind, Role};
 use crate::evidence::{Evidence, Process, Site};
 use crate::mask::mask;
 use crate::ranks::parse_ranges;
@@ -104,7 +104,7 @@ impl Recorder {
             worker: subject.number(Field::Worker),
             gpu: subject.text(Field::Gpu).filter(|gpu| gpu.len() <= MAX_GPU).map(str::to_owned),
         };
-        let unnamed = rule.blames == Blame::Peer && fields[Field::Peer].is_none();
+        let unnamed = rule.blames == Blames::Peer && fields[Field::Peer].is_none();
         let other_end = unnamed.then(|| line.catalogue.syntax(Role::Peer).find(line.body)).flatten();
         let peer = Process {
             host: self.places.mention(

@@ -11,7 +11,7 @@ use super::cause::Choice;
 use super::layout::{At, Layout};
 use super::machines::Machines;
 use super::{Lead, Run};
-use crate::catalogue::{Blame, Kind, Rule};
+use crate::catalogue::{Blames, Kind, Rule};
 use crate::diagnosis::{Origin, OriginScope};
 use crate::evidence::{Process, Site};
 use crate::nodes::NodeName;
@@ -53,10 +53,10 @@ pub(super) fn of_cause(run: &Run, machines: &Machines, choice: &Choice) -> Locat
         return tracer.locate(blamed);
     }
     let traced = match lead.blames() {
-        Blame::Reporter => return tracer.locate_reporters(lead, &alike),
-        Blame::Peer => tracer.accused_peers(lead, &alike),
-        Blame::Silent => tracer.silent_ranks(&alike),
-        Blame::Nobody => tracer.holdouts(lead.kind),
+        Blames::Reporter => return tracer.locate_reporters(lead, &alike),
+        Blames::Peer => tracer.accused_peers(lead, &alike),
+        Blames::Silent => tracer.silent_ranks(&alike),
+        Blames::Nobody => tracer.holdouts(lead.kind),
     };
     tracer.locate(traced)
 }

@@ -1,7 +1,7 @@
 //! The lines that cannot be the cause, whatever else the log holds.
 
 use super::{FAR, LATE, Lead, NEAR, TOGETHER, Timeline};
-use crate::catalogue::{Blame, Kind};
+use crate::catalogue::{Blames, Kind};
 use crate::diagnosis::Domain;
 
 type Ground<'a> = (&'static str, fn(&Timeline<'a>, &Lead) -> bool);
@@ -48,7 +48,7 @@ impl<'a> Timeline<'a> {
 
     /// A peer that is lost or a request that is refused stays so, however calmly it is told.
     fn was_handled(&self, lead: &Lead) -> bool {
-        let recoverable = lead.kind == Kind::Symptom || lead.blames() == Blame::Reporter;
+        let recoverable = lead.kind == Kind::Symptom || lead.blames() == Blames::Reporter;
         let went_on = lead.outlived && lead.last_line + TOGETHER <= self.evidence.lines;
         let is_calm = |next: &Lead| next.logged || next.kind == Kind::Warning || !next.kind.is_trouble();
         lead.logged && recoverable && went_on && !self.failed && self.after(lead).all(is_calm)

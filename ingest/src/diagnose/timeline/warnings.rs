@@ -1,7 +1,7 @@
 //! When an error that jobs often survive is the cause: it stands by a failure, or at the end of the log.
 
 use super::{Lead, NEAR, Pick, Reason, TOGETHER, Timeline};
-use crate::catalogue::{Blame, Kind};
+use crate::catalogue::{Blames, Kind};
 use crate::diagnosis::Domain;
 
 impl<'a> Timeline<'a> {
@@ -64,7 +64,7 @@ fn can_explain(warning: &Lead, failure: &Lead) -> bool {
         Kind::Symptom => !warning.softened && is_known,
         _ if warning.softened || !is_known => false,
         _ if warning.undermines() => {
-            failure.is_wrapper() || failure.domain() == Domain::Setup && failure.blames() != Blame::Nobody
+            failure.is_wrapper() || failure.domain() == Domain::Setup && failure.blames() != Blames::Nobody
         }
         // An exception says enough, unless the system had just refused the program something.
         _ => {
