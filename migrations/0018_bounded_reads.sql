@@ -18,6 +18,13 @@ return hashtextextended($1, 0);
 create index runs_by_name on runs (text_key(name), at) where text_key(name) is not null;
 create index failures_by_variant on failures (text_key(variant), at) where text_key(variant) is not null;
 
+-- A filter of failures needs no join, which would read all the runs of a state, user or name to find none.
+alter table failures add column state job_state;
+update failures set state = runs.state from runs where runs.id = run_id and runs.state is not null;
+create index failures_by_state on failures (cluster_id, state, at);
+create index failures_by_user on failures (user_name, at) where user_name is not null;
+create index failures_by_name on failures (text_key(job_name), at) where text_key(job_name) is not null;
+
 -- The ids of the names where a failure arose. A failure that arose everywhere points at none.
 create function origin_name_ids(failure failures) returns int[] language sql immutable parallel safe
 as $$ select case when failure.origin_scope = 'some' then failure.origin_ids else '{}' end $$;

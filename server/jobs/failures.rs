@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use rapsheet_ingest::diagnosis::{Diagnosis, Domain, OriginScope};
+use rapsheet_ingest::job::JobState;
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
@@ -21,6 +22,7 @@ pub struct Failure {
     origin_ids: Vec<i32>,
     user_name: Option<String>,
     job_name: Option<String>,
+    state: Option<JobState>,
     node_count: Option<i32>,
     node_hours: Option<f64>,
     cause_file: Option<String>,
@@ -43,6 +45,7 @@ impl Failure {
             origin_ids,
             user_name: run.user_name.clone(),
             job_name: run.name.clone(),
+            state: run.state,
             node_count: run.node_count,
             node_hours: run.node_hours(),
             cause_file: cause.file.clone(),
@@ -90,6 +93,7 @@ pub async fn insert(
         column(failures, |failure| &failure.cause_file) as _,
         column(failures, |failure| failure.cause_line) as _,
         column(failures, |failure| &failure.cause_text) as _,
+        column(failures, |failure| failure.state) as _,
         diagnoses as _,
     );
     query.execute(tx).await?;

@@ -58,6 +58,10 @@ fn each_filter_gives_the_same_jobs_on_the_page_and_in_the_api() {
     let form = server.page("/jobs?state=timeout&domain=limit&cluster=c1");
     assert_eq!(texts(&form, "[selected]"), ["limit", "TIMEOUT", "c1"]);
     assert_eq!(each(&server.get("/jobs?state=COMPLETED")["items"], "cluster"), ["c2", "c1"]);
+
+    // A later record changes the state of a run that has already failed.
+    server.post_jobs([json!({"cluster": "c1", "job_id": "8", "state": "COMPLETED"})]);
+    assert_eq!(each(&server.get("/jobs?failed=true&state=COMPLETED")["items"], "job_id"), ["8"]);
 }
 
 #[test]

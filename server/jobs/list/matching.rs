@@ -194,21 +194,24 @@ impl Conditions {
         Ok(query.fetch_one(db).await? <= FEW_NAMES)
     }
 
-    /// Whether the indexes of `failures` serve it best. Only `runs` has them by user and name.
+    /// Whether only failed runs can match.
     fn is_of_failures(&self) -> bool {
-        let loosely = self.failed == Some(true) || self.domain.is_some() || self.variant.is_some();
-        let closely = self.signature_ids.is_some() || self.origin_ids.is_some() || self.words.is_some();
-        closely || (loosely && self.user.is_none() && self.name.is_none())
+        self.failed == Some(true)
+            || self.domain.is_some()
+            || self.variant.is_some()
+            || self.signature_ids.is_some()
+            || self.origin_ids.is_some()
+            || self.words.is_some()
     }
 
     /// The tables and conditions. The planner drops the joined table if nothing uses it.
     fn push_source(&self, sql: &mut QueryBuilder<Postgres>, at: &str) {
-        let (user, name) = if self.is_of_failures() {
+        let (user, name, state) = if self.is_of_failures() {
             sql.push("failures f left join runs r on r.id = f.run_id where f.cluster_id = cluster");
-            ("f.user_name", "f.job_name")
+            ("f.user_name", "f.job_name", "f.state")
         } else {
             sql.push("runs r left join failures f on f.run_id = r.id where r.cluster_id = cluster");
-            ("r.user_name", "r.name")
+            ("r.user_name", "r.name", "r.state")
         };
         if let Some(value) = &self.user {
             sql.push(format_args!(" and {user} = ")).push_bind(value);
@@ -218,8 +221,8 @@ impl Conditions {
                 sql.push(format_args!(" and text_key({column}) = text_key(")).push_bind(value).push(")");
             }
         }
-        if let Some(state) = self.state {
-            sql.push(" and r.state = ").push_bind(state);
+        if let Some(value) = self.state {
+            sql.push(format_args!(" and {state} = ")).push_bind(value);
         }
         if let Some(domain) = self.domain {
             sql.push(" and f.domain = ").push_bind(domain);
