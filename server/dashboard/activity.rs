@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use itertools::Itertools;
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
 use strum::VariantArray;
@@ -26,6 +27,8 @@ pub struct Activity {
     pub job_count: i64,
     /// Each domain that has a failure.
     pub domains: Vec<DomainLosses>,
+    /// Each blame that has a failure.
+    pub blames: Vec<BlameLosses>,
     /// The same number of days before these.
     pub before: ActivityTotals,
     #[serde(flatten)]
@@ -37,8 +40,15 @@ pub struct Activity {
 pub struct ActivityTotals {
     pub failure_count: i64,
     pub node_hours_lost: f64,
-    /// Of those, the part lost to nodes, the network and storage.
+    /// Of those, the part whose blame is `system`.
     pub node_hours_lost_to_system: f64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct BlameLosses {
+    pub blame: Blame,
+    pub failure_count: i64,
+    pub node_hours_lost: f64,
 }
 
 /// A value for each of `days`.
@@ -87,6 +97,7 @@ pub async fn activity(sources: &Sources, cluster: &Cluster, days: u16) -> Result
             .iter()
             .filter_map(|&domain| DomainLosses::new(domain, &days, &losses))
             .collect(),
+        blames: Blame::VARIANTS.iter().filter_map(|&blame| BlameLosses::new(blame, &losses)).collect(),
         days,
         before: ActivityTotals::new(&earlier),
         totals: ActivityTotals::new(&losses),
@@ -97,8 +108,16 @@ pub async fn activity(sources: &Sources, cluster: &Cluster, days: u16) -> Result
 impl ActivityTotals {
     fn new(losses: &[Loss]) -> Self {
         let Losses { failure_count, node_hours_lost } = Losses::sum(losses, |_| true);
-        let node_hours_lost_to_system = Losses::sum(losses, Domain::is_system).node_hours_lost;
+        let node_hours_lost_to_system =
+            Losses::sum(losses, |loss| loss.blame == Blame::System).node_hours_lost;
         Self { failure_count, node_hours_lost, node_hours_lost_to_system }
+    }
+}
+
+impl BlameLosses {
+    fn new(blame: Blame, losses: &[Loss]) -> Option<Self> {
+        let Losses { failure_count, node_hours_lost } = Losses::sum(losses, |loss| loss.blame == blame);
+        (failure_count > 0).then_some(Self { blame, failure_count, node_hours_lost })
     }
 }
 
@@ -107,7 +126,8 @@ impl DomainLosses {
         let mut series = Self { domain, failures: vec![0; days.len()], node_hours: vec![0.0; days.len()] };
         for loss in losses.iter().filter(|loss| loss.domain == domain) {
             if let Ok(day) = days.binary_search(&loss.day) {
-                (series.failures[day], series.node_hours[day]) = (loss.failures, loss.node_hours);
+                series.failures[day] += loss.failures;
+                series.node_hours[day] += loss.node_hours;
             }
         }
         (series.failure_count() > 0).then_some(series)

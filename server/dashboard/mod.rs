@@ -1,11 +1,13 @@
 //! Read-only models that span nouns. A page and its API route render the same one.
 
 pub mod activity;
+pub mod blame;
 pub mod breakdown;
 pub mod job;
 pub mod map;
 pub mod node;
 pub mod offenders;
+pub mod onset;
 pub mod overview;
 pub mod reply;
 pub mod search;

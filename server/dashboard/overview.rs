@@ -77,8 +77,9 @@ pub async fn overview(
     options: &OverviewOptions,
     freshness: Freshness,
 ) -> Result<Overview> {
-    let activity = activity::activity(sources, cluster, options.days.unwrap_or(DEFAULT_DAYS)).await?;
+    // First, since it revises the blames that the activity counts.
     let assessment = sources.assessments.usual(cluster, freshness).await?;
+    let activity = activity::activity(sources, cluster, options.days.unwrap_or(DEFAULT_DAYS)).await?;
     let urgency = |finding: &&Finding| {
         (finding.out_since.is_some(), finding.status != Status::Relapsed, finding.status != Status::New)
     };

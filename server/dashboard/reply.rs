@@ -1,6 +1,7 @@
-//! An answer that support staff can send to a job's owner. It accuses no node of more than the log shows.
+//! An answer that support staff can send to a job's owner. It follows the run's blame.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::{Cause, Domain, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
 
@@ -13,17 +14,28 @@ use crate::signatures::fixes::KnownFix;
 const NAMED_NODES: usize = 8;
 
 pub fn write(cluster: &Cluster, job: &JobView, cause: &Cause, fix: Option<&KnownFix>) -> String {
-    // A rule's advice on the centre's own failures is for staff.
+    let blame = job.blame.unwrap_or(Blame::Unknown);
+    // A rule's advice on the centre's own errors is for staff, and that on a user's is only for one who is to blame.
+    let is_users_error = !cause.domain.is_system() && cause.domain != Domain::Unknown;
     let advice = job.diagnosis.diagnosis.signature.as_ref().and_then(|signature| signature.advice.clone());
-    let advice = if cause.domain.is_system() || cause.domain == Domain::Unknown { None } else { advice };
+    let is_cancel = blame == Blame::Nobody && cause.domain == Domain::Cancelled;
+    let advice = advice.filter(|_| is_users_error && (blame == Blame::User || is_cancel));
+    let fix = fix.filter(|_| !is_victim(job, cause));
     let paragraphs = [
         Some("Hello,".into()),
         Some(opening(cluster, job, cause)),
         Some(cause.text.lines().map(|line| format!("    {line}")).join("\n")),
-        Some(place(job).into_iter().chain([meaning(cause.domain).into()]).join(" ")),
+        Some(chain!(place(job), job.blame_reason.clone()).join(" ")),
+        next_step(blame, cause.domain).map(String::from),
         fix.map(|fix| format!("This is a known problem. {}", fix.text)).or(advice),
     ];
     paragraphs.into_iter().flatten().join("\n\n") + "\n"
+}
+
+/// Whether the machine killed the job with an error that is usually the job's own, whose usual cure is then wrong.
+pub fn is_victim(job: &JobView, cause: &Cause) -> bool {
+    let is_corrected = job.correction.as_ref().is_some_and(|correction| correction.domain.is_some());
+    job.blame == Some(Blame::System) && (is_corrected || !cause.domain.is_system())
 }
 
 fn opening(cluster: &Cluster, job: &JobView, cause: &Cause) -> String {
@@ -34,7 +46,7 @@ fn opening(cluster: &Cluster, job: &JobView, cause: &Cause) -> String {
     let day = job.at.with_timezone(&cluster.time_zone).format(" on %-d %B %Y");
     let day = if job.is_undated { String::new() } else { day.to_string() };
     let source = match (&cause.file, cause.line) {
-        (Some(file), Some(line)) => format!("The cause is on line {line} of {file}"),
+        (Some(file), Some(line)) => format!("The error is on line {line} of {file}"),
         _ => "All that we have is the scheduler's record".into(),
     };
     format!("{subject} on {} {ended}{day}. {source}:", cluster.name)
@@ -52,28 +64,20 @@ fn place(job: &JobView) -> Option<String> {
     }
 }
 
-fn meaning(domain: Domain) -> &'static str {
-    match domain {
-        Domain::Node => {
-            "An error of this kind usually comes from the machine and not from your code. Please submit \
-             the job again, and tell us if it happens twice."
+fn next_step(blame: Blame, domain: Domain) -> Option<&'static str> {
+    match (blame, domain) {
+        (Blame::System, Domain::Storage) => Some(
+            "It was our machine, not your job, and we are sorry. Please check the files that the job was \
+             writing. You can then submit it again as it is.",
+        ),
+        (Blame::System, _) => {
+            Some("It was our machine, not your job, and we are sorry. You can submit it again as it is.")
         }
-        Domain::Network => {
-            "The nodes could not reach each other, which is seldom the fault of your code. Please submit \
-             the job again, and tell us if it happens twice."
-        }
-        Domain::Storage => {
-            "A file system failed to serve the job. Please check the files that it was writing before you \
-             submit it again."
-        }
-        Domain::Limit => {
-            "The job reached a limit, and will do so again unless it asks for more or uses less."
-        }
-        Domain::Setup => {
-            "This comes from how the job is set up, so it is likely to recur until that changes."
-        }
-        Domain::Application => "This error comes from the program itself.",
-        Domain::Cancelled => "It was cancelled or preempted.",
-        Domain::Unknown => "Nothing that we have says why. If the job wrote other logs, please send them.",
+        (Blame::User, _) => Some("If you submit it again as it is, it is likely to fail the same way."),
+        (Blame::Nobody, _) => None,
+        (Blame::Unknown, _) => Some(
+            "We cannot tell whether the job or our machine was at fault. Please submit it again, and tell \
+             us if it fails twice. If it wrote other logs, please send them.",
+        ),
     }
 }

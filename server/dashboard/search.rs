@@ -16,7 +16,7 @@ use crate::base::error::{Error, Result};
 use crate::base::paging::Paging;
 use crate::clusters;
 use crate::clusters::Cluster;
-use crate::dashboard::Sources;
+use crate::dashboard::{Sources, blame};
 use crate::jobs::list::JobSummary;
 use crate::jobs::{list, lookup};
 
@@ -105,13 +105,8 @@ pub async fn search(sources: &Sources, search: &Search, freshness: Freshness) ->
     }
     let filter = list::Filter { q: Some(search.words()), ..list::Filter::default() };
     let newest = Paging { limit: Some(MOST_ERRORS), cursor: None };
-    Ok(SearchResults {
-        errors: list::list(&sources.db, &sources.names, &sources.limits, &filter, &newest, None)
-            .await?
-            .list
-            .items,
-        ..Default::default()
-    })
+    let errors = blame::jobs(sources, &filter, &newest, freshness.into()).await?.items;
+    Ok(SearchResults { errors, ..Default::default() })
 }
 
 async fn exact_matches(

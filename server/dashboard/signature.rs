@@ -4,10 +4,11 @@ use rapsheet_ingest::job::ClusterName;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::breakdown;
 use super::breakdown::SignatureBreakdown;
+use super::onset::Onset;
 use super::signatures::Summary;
 use super::trend::Trend;
+use super::{breakdown, onset};
 use crate::assessments::{Conclusion, Freshness, Outcome};
 use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
@@ -44,6 +45,8 @@ pub struct SignatureDetail {
     pub known_fixes: Vec<KnownFix>,
     /// For each cluster on which it occurred of late.
     pub findings: Vec<SignatureFindings>,
+    /// For each cluster among its newest 5,000 jobs.
+    pub onsets: Vec<Onset>,
     pub breakdown: SignatureBreakdown,
     /// Its newest jobs; the job list has the others.
     pub jobs: Vec<JobSummary>,
@@ -92,8 +95,9 @@ pub async fn get(
             .await?;
     let struck =
         scope.clusters.iter().filter(|cluster| occurrences.iter().any(|job| job.cluster_id == cluster.id));
-    let mut findings = Vec::new();
+    let (mut findings, mut onsets) = (Vec::new(), Vec::new());
     for cluster in struck {
+        onsets.extend(onset::of(sources, cluster, &found.stored_ids).await?);
         let assessment = sources.assessments.usual(cluster, freshness).await?;
         let outcomes = || assessment.outcomes_of_signature(&found.signature.id);
         findings.extend(assessment.conclusion(&found.signature.id).map(|conclusion| SignatureFindings {
@@ -106,6 +110,7 @@ pub async fn get(
     }
     Ok(SignatureDetail {
         findings,
+        onsets,
         breakdown: breakdown::of(sources, &scope, &occurrences).await?,
         jobs: list::similar(&sources.db, &sources.names, &scope, found.stored_ids, None, NEWEST_JOBS).await?,
         merged: merges::into(&sources.db, &found.signature.id).await?,

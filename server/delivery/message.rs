@@ -25,6 +25,7 @@ pub enum AlertKind {
     Offender,
     Relapse,
     Incident,
+    Spike,
     SignatureBack,
     UploadsStopped,
     Test,

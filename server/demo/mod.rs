@@ -19,7 +19,7 @@ use crate::clusters::{Cluster, ClusterSettings};
 use crate::intake::aliases;
 use crate::intake::aliases::NodeStatement;
 use crate::jobs::runs;
-use crate::nodes::events;
+use crate::nodes::{changes, events, topology};
 use crate::web::app::App;
 use crate::{clusters, intake};
 
@@ -60,6 +60,10 @@ async fn top_up(app: &App, cluster: &Cluster) -> Result<()> {
         past.retain(|event| event.at.is_some_and(|at| (from..=now).contains(&at)));
         let by = events::RecordedBy { name: RECORDED_BY, is_staff: false };
         events::record(&app.db, &app.names, cluster, by, &past).await?;
+        let change = season.change();
+        if change.at.is_some_and(|at| (from..=now).contains(&at)) {
+            changes::record(&app.db, &app.names, &app.limits, cluster, &change, RECORDED_BY).await?;
+        }
         let jobs = season.jobs().into_iter().filter(|job| (from..=now).contains(&job.ended_at)).collect_vec();
         for batch in jobs.chunks(JOBS_AT_ONCE) {
             intake::store_records(&app.intake, batch.iter().map(|job| job.record(cluster)).collect()).await?;
@@ -83,5 +87,7 @@ async fn create(app: &App) -> anyhow::Result<Cluster> {
         location: Location::default(),
     };
     aliases::state(&app.intake, &cluster, &[pair], RECORDED_BY).await?;
+    let switches = topology::read(machine::topology().as_bytes(), &app.limits)?;
+    topology::replace(&app.db, &cluster, switches, RECORDED_BY).await?;
     Ok(cluster)
 }

@@ -5,10 +5,13 @@ use fastrand::Rng;
 use rapsheet_ingest::job::EventRecord;
 
 use super::job::{Failure, Job};
-use super::machine::{Scheduler, nid};
+use super::machine::{NODES, Scheduler, nid};
 use super::story;
 use super::story::{SEASON_DAYS, Story};
-use super::symptoms::{EVERYDAY, LUSTRE, MISSING_LIBRARY, SEGFAULT, Symptom};
+use super::symptoms::{
+    EVERYDAY, LUSTRE, MISSING_COMMAND, MISSING_LIBRARY, MISSING_PROGRAM, SEGFAULT, Symptom,
+};
+use crate::nodes::changes::ChangeRequest;
 
 const SEED: u64 = 1976;
 const JOBS_A_DAY: f64 = 120.0;
@@ -59,6 +62,14 @@ impl Season {
         events.collect()
     }
 
+    pub fn change(&self) -> ChangeRequest {
+        ChangeRequest {
+            at: Some(self.time(story::STRANDED_SINCE)),
+            note: story::UPDATE_NOTE.into(),
+            nodes: None,
+        }
+    }
+
     /// In the order of their ends.
     pub fn jobs(mut self) -> Vec<Job> {
         let (mut scheduler, mut jobs) = (Scheduler::new(), Vec::new());
@@ -84,7 +95,15 @@ impl Season {
         }
         let mut drained = self.story.drained(day);
         drained.extend(self.story.drained(planned_end));
-        let nodes = scheduler.find(size, day, &drained, &mut self.rng)?;
+        let anywhere = self.rng.usize(..NODES);
+        let is_swallowed =
+            day > story::BLACK_HOLE_SINCE && size <= story::SWALLOWED_NODES && id.is_multiple_of(2);
+        let nodes = scheduler.find(
+            size,
+            day,
+            &drained,
+            if is_swallowed { self.story.black_hole } else { anywhere },
+        )?;
         let first_blow = self.blows(code, &nodes, day, planned_end).min_by(|a, b| a.0.total_cmp(&b.0));
         let end = first_blow.as_ref().map_or(planned_end, |(day, _)| *day);
         scheduler.occupy(&nodes, end);
@@ -118,6 +137,12 @@ impl Season {
         if self.rng.f64() < 0.8 {
             let outage = story::OUTAGE;
             anywhere(outage.start + (outage.end - outage.start) * self.rng.f64(), &LUSTRE);
+        }
+        if let (true, Ok(rank)) =
+            (start > story::BLACK_HOLE_SINCE, nodes.binary_search(&self.story.black_hole))
+        {
+            let symptom = if nodes.len() == 1 { &MISSING_COMMAND } else { &MISSING_PROGRAM };
+            blows.push((start + HOUR / 900.0, Failure { symptom, rank }));
         }
         for flaw in &self.story.flaws {
             if let Ok(rank) = nodes.binary_search(&flaw.node) {

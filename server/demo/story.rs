@@ -22,6 +22,10 @@ pub const BUG_NODES: usize = 64;
 /// A software update takes away a library that one code needs.
 pub const STRANDED_CODE: &str = "emberflow";
 pub const STRANDED_SINCE: f64 = 60.4;
+pub const UPDATE_NOTE: &str = "Software update: the HDF5 module moves from 1.12 to 1.14";
+/// A node loses a mount. Its jobs die in seconds, so it is always free, and swallows small ones.
+pub const BLACK_HOLE_SINCE: f64 = 61.8;
+pub const SWALLOWED_NODES: usize = 4;
 
 /// A node that ends the jobs on it.
 pub struct Flaw {
@@ -41,6 +45,7 @@ pub struct Action {
 
 pub struct Story {
     pub flaws: Vec<Flaw>,
+    pub black_hole: usize,
     /// In the order of time.
     pub actions: Vec<Action>,
 }
@@ -53,6 +58,7 @@ impl Story {
         rng.shuffle(&mut cast);
         let [loud, new, relapsed, mended, drained, disguised, silent, on_blade] = cast;
         let blade = on_blade / 4 * 4;
+        let black_hole = (mended + NODES / 16) % NODES;
 
         let flaws = [
             (loud, 24.0..END, &ECC, 60.0),
@@ -91,11 +97,13 @@ impl Story {
             ),
         ];
         let lasting = flaws.iter().filter(|flaw| flaw.days.end == END).map(|flaw| flaw.node);
-        let overhaul = lasting.chain([drained]).map(|node| (node, END, Repaired, "Replaced in maintenance"));
+        let overhaul =
+            lasting.chain([drained, black_hole]).map(|node| (node, END, Repaired, "Replaced in maintenance"));
         let actions = actions.into_iter().chain(overhaul);
         Self {
             actions: actions.map(|(node, day, kind, note)| Action { node, day, kind, note }).collect(),
             flaws,
+            black_hole,
         }
     }
 

@@ -77,6 +77,19 @@ pub const MISSING_LIBRARY: Symptom = ended(
     "/scratch/{user}/{code}/bin/{code}: error while loading shared libraries: libhdf5_parallel.so.200: cannot open shared object file: No such file or directory",
 );
 
+/// What a node without its software tree does to a job: as a script's host, and as any of its nodes.
+pub const MISSING_COMMAND: Symptom = ended(
+    JobState::Failed,
+    127,
+    "/var/spool/slurmd/job{job}/slurm_script: line 14: {code}: command not found",
+);
+
+pub const MISSING_PROGRAM: Symptom = crash(
+    2,
+    "Exited with exit code 2",
+    "slurmstepd: error: execve(): /apps/{code}/bin/{code}: No such file or directory",
+);
+
 pub const TIME_LIMIT: Symptom = ended(
     JobState::Timeout,
     0,

@@ -1,9 +1,10 @@
-//! Staff's corrections of a run's origin or domain. They outlast every later diagnosis.
+//! Staff's corrections of a run's origin, domain or blame. They outlast every later diagnosis.
 
 use std::collections::HashSet;
 
 use chrono::Utc;
 use itertools::Itertools;
+use rapsheet_ingest::blame::{Blame, CausedBy};
 use rapsheet_ingest::diagnosis::{Diagnosis, Domain, Origin, OriginScope};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::Deserialize;
@@ -31,6 +32,8 @@ pub struct CorrectionRequest {
     pub domain: Option<Domain>,
     /// Nodes of the job, each entry a name or a hostlist. An empty list says that no node is the origin.
     pub origin: Option<Vec<Hostlist>>,
+    /// Overrules the blame, whatever other runs show.
+    pub blame: Option<Blame>,
     pub note: Option<String>,
 }
 
@@ -63,9 +66,7 @@ pub async fn correct(
     (open.correction, open.stale) = (correction, true);
     let (runs, results) = save::diagnose_changed(intake, &contexts, vec![open]).await?;
     if runs[0].correction.is_some() && !results.iter().flatten().any(|result| result.diagnosis.failed) {
-        return Err(Error::Conflict(
-            "this run did not fail, so it has no origin or domain to correct".into(),
-        ));
+        return Err(Error::Conflict("this run did not fail, so it has nothing to correct".into()));
     }
     save::write(intake, tx, runs, results).await?;
     Ok(())
@@ -78,8 +79,8 @@ fn checked(
     request: CorrectionRequest,
     by: &str,
 ) -> Result<Correction> {
-    if request.domain.is_none() && request.origin.is_none() {
-        return Err(Error::BadInput("a correction needs a `domain`, an `origin` or both".into()));
+    if request.domain.is_none() && request.origin.is_none() && request.blame.is_none() {
+        return Err(Error::BadInput("a correction needs a `domain`, an `origin` or a `blame`".into()));
     }
     let known = |typed: NodeName| suspects.resolve(&typed);
     let resolve = |lists: Vec<Hostlist>| {
@@ -89,6 +90,7 @@ fn checked(
     Ok(Correction {
         run_id,
         domain: request.domain,
+        blame: request.blame,
         origin: request.origin.map(resolve).transpose()?,
         note: request.note.filter(|note| !note.trim().is_empty()),
         corrected_by: by.into(),
@@ -148,7 +150,9 @@ impl<'a> Suspects<'a> {
 
 pub(super) fn apply(correction: &Correction, diagnosis: &mut Diagnosis) {
     let Some(cause) = &mut diagnosis.cause else { return };
-    cause.domain = correction.domain.unwrap_or(cause.domain);
+    if let Some(domain) = correction.domain {
+        (cause.domain, cause.caused_by) = (domain, CausedBy::usual(domain));
+    }
     let Some(names) = &correction.origin else { return };
     let names: Vec<NodeName> = names.iter().filter_map(|name| name.parse().ok()).collect();
     let mut diagnosed = std::mem::take(&mut diagnosis.origin);

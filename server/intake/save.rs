@@ -92,14 +92,15 @@ pub(super) async fn write(
 
     let mut ids = ids.into_iter();
     let (mut failures, mut diagnoses, mut proofs) = (Vec::new(), Vec::new(), Vec::new());
-    for (OpenRun { run, new_hosts, .. }, result) in runs.iter_mut().zip(&results) {
+    for (OpenRun { run, new_hosts, correction, .. }, result) in runs.iter_mut().zip(&results) {
         if let Some(hosts) = new_hosts {
             run.name_ids = Some(ids.by_ref().take(hosts.len()).collect());
         }
         let origin_ids = ids.by_ref().take(hosts::recorded_origin(run, &result.diagnosis).len()).collect();
         let pairs = ids.by_ref().take(2 * result.new_aliases.len()).tuples();
         proofs.extend(pairs.map(|name_ids| Proof { cluster_id: run.cluster_id, run_id: run.id, name_ids }));
-        if let Some(failure) = Failure::new(run, &result.diagnosis, origin_ids) {
+        let staffs_blame = correction.as_ref().and_then(|correction| correction.blame);
+        if let Some(failure) = Failure::new(run, &result.diagnosis, origin_ids, staffs_blame) {
             failures.push(failure);
             diagnoses.push(Json(&result.diagnosis));
         }

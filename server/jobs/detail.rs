@@ -1,6 +1,7 @@
 //! One run of a job, with its diagnosis.
 
 use chrono::{DateTime, Utc};
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Diagnosis;
 use rapsheet_ingest::job::{ClusterName, JobId, JobState, Step};
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::corrections::Correction;
 use super::logs::Log;
 use super::runs::Run;
-use super::{corrections, failures, logs, runs};
+use super::{corrections, failed_runs, failures, logs, runs};
 use crate::base::error::{Error, Result};
 use crate::base::paging::MAX_INNER_LIST;
 use crate::clusters::Cluster;
@@ -58,6 +59,12 @@ pub struct JobView {
     pub is_undated: bool,
     pub node_hours: Option<f64>,
     pub diagnosis: DiagnosisView,
+    /// Whose doing the failure was, given all that is known. Null if the run did not fail.
+    pub blame: Option<Blame>,
+    /// One sentence, fit for the job's owner.
+    pub blame_reason: Option<String>,
+    #[serde(skip)]
+    pub blame_is_revisable: bool,
     /// Why a log of this run could not be diagnosed.
     pub diagnosis_error: Option<String>,
     /// What staff put right; `diagnosis` has it applied.
@@ -147,7 +154,11 @@ pub async fn get(
     let run = runs.swap_remove(chosen);
     let diagnosis = failures::diagnoses(db, &[run.id]).await?.pop().unwrap_or_default().1;
     let logs = logs::of_runs(db, &[run.id]).await?;
+    let failed = failed_runs::by_ids(db, &[run.id]).await?.pop();
     Ok(JobView {
+        blame: failed.as_ref().map(|failed| failed.blame),
+        blame_reason: failed.as_ref().map(|failed| failed.blame_reason().into()),
+        blame_is_revisable: failed.is_some_and(|failed| failed.blame_is_revisable),
         diagnosis: DiagnosisView::current(db, names, cluster, diagnosis).await?,
         correction: corrections::of_runs(db, &[run.id]).await?.pop(),
         log_count: logs.len(),

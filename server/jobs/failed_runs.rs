@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use chrono::{DateTime, Utc};
+use rapsheet_ingest::blame::{Blame, CausedBy};
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use sqlx::{PgExecutor, PgPool};
 
@@ -30,6 +31,27 @@ pub struct FailedRun {
     pub cause_file: Option<String>,
     pub cause_line: Option<i64>,
     pub cause_text: String,
+    pub blame: Blame,
+    /// An assessment may yet change the blame.
+    pub blame_is_revisable: bool,
+    blame_overruled: bool,
+    revised_reason: Option<String>,
+    caused_by: CausedBy,
+}
+
+impl FailedRun {
+    /// One sentence, fit for the job's owner.
+    pub fn blame_reason(&self) -> &str {
+        match self.blame {
+            _ if !self.blame_overruled => {
+                self.revised_reason.as_deref().unwrap_or(Blame::reason_of_log(self.domain, self.caused_by))
+            }
+            Blame::System => "Staff looked into this run and found that the machine was at fault.",
+            Blame::User => "Staff looked into this run and found the cause in the job itself.",
+            Blame::Nobody => "Staff looked into this run and found that nothing was at fault.",
+            Blame::Unknown => "Staff looked into this run and could not tell what was at fault.",
+        }
+    }
 }
 
 /// Those of these runs that failed, newest first.
@@ -39,8 +61,12 @@ pub async fn by_ids(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<Fail
         r#"select f.run_id, (select job_id from runs where id = f.run_id) as "job_id!", f.at, f.user_name as user,
                   f.job_name, f.node_count, f.node_hours, f.domain as "domain: Domain", s.id as "signature_id!",
                   s.title as "title!", f.variant, f.origin_scope as "origin_scope: OriginScope",
-                  origin_name_ids(f) as "origin_ids!", f.cause_file, f.cause_line, f.cause_text
+                  origin_name_ids(f) as "origin_ids!", f.cause_file, f.cause_line, f.cause_text,
+                  run_blame(f, b.blame) as "blame!: Blame", is_revisable(f) as "blame_is_revisable!",
+                  f.blame_overruled, case when is_revisable(f) then b.reason end as revised_reason,
+                  f.caused_by as "caused_by: CausedBy"
            from failures f join current_signatures s on s.stored_id = f.signature_id
+           left join revised_blames b on b.run_id = f.run_id
            where f.run_id = any($1) order by f.at desc, f.run_id desc"#,
         run_ids,
     );

@@ -1,6 +1,7 @@
 //! What is derived from a failed run: its diagnosis, its row in `failures`, and its signature.
 
 use chrono::{DateTime, Utc};
+use rapsheet_ingest::blame::{Blame, CausedBy};
 use rapsheet_ingest::diagnosis::{Diagnosis, Domain, OriginScope};
 use rapsheet_ingest::job::JobState;
 use sqlx::types::Json;
@@ -18,6 +19,9 @@ pub struct Failure {
     signature_id: String,
     variant: Option<String>,
     domain: Domain,
+    caused_by: CausedBy,
+    blame: Blame,
+    blame_overruled: bool,
     origin_scope: OriginScope,
     origin_ids: Vec<i32>,
     user_name: Option<String>,
@@ -32,7 +36,12 @@ pub struct Failure {
 
 impl Failure {
     /// None if the run did not fail.
-    pub fn new(run: &Run, diagnosis: &Diagnosis, origin_ids: Vec<i32>) -> Option<Self> {
+    pub fn new(
+        run: &Run,
+        diagnosis: &Diagnosis,
+        origin_ids: Vec<i32>,
+        staffs_blame: Option<Blame>,
+    ) -> Option<Self> {
         let (cause, signature) = (diagnosis.cause.as_ref()?, diagnosis.signature.as_ref()?);
         Some(Self {
             run_id: run.id,
@@ -41,6 +50,9 @@ impl Failure {
             signature_id: signature.id.clone(),
             variant: signature.variant.clone(),
             domain: cause.domain,
+            caused_by: cause.caused_by,
+            blame: staffs_blame.unwrap_or(Blame::of_log(cause.domain, cause.caused_by)),
+            blame_overruled: staffs_blame.is_some(),
             origin_scope: diagnosis.origin_scope,
             origin_ids,
             user_name: run.user_name.clone(),
@@ -95,6 +107,9 @@ pub async fn insert(
         column(failures, |failure| &failure.cause_text) as _,
         column(failures, |failure| failure.state) as _,
         diagnoses as _,
+        column(failures, |failure| failure.caused_by) as _,
+        column(failures, |failure| failure.blame) as _,
+        column(failures, |failure| failure.blame_overruled) as _,
     );
     query.execute(tx).await?;
     Ok(())

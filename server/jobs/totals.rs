@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, NaiveDate, Utc};
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
 use sqlx::PgPool;
@@ -13,10 +14,11 @@ use crate::base::database::begin_without_time_limit;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 
-/// The failures of one domain on one day.
+/// The failures of one domain and blame on one day.
 pub struct Loss {
     pub day: NaiveDate,
     pub domain: Domain,
+    pub blame: Blame,
     pub failures: i64,
     pub node_hours: f64,
 }
@@ -30,9 +32,9 @@ pub struct Losses {
 }
 
 impl Losses {
-    /// The sum of the domains that count.
-    pub fn sum(losses: &[Loss], counts: impl Fn(Domain) -> bool) -> Self {
-        losses.iter().filter(|loss| counts(loss.domain)).fold(Self::default(), |sum, loss| Self {
+    /// The sum of those that count.
+    pub fn sum(losses: &[Loss], counts: impl Fn(&Loss) -> bool) -> Self {
+        losses.iter().filter(|loss| counts(loss)).fold(Self::default(), |sum, loss| Self {
             failure_count: sum.failure_count + loss.failures,
             node_hours_lost: sum.node_hours_lost + loss.node_hours,
         })
@@ -61,14 +63,13 @@ pub async fn run_count(db: &PgPool, cluster: &Cluster, days: RangeInclusive<Naiv
 }
 
 pub async fn losses(db: &PgPool, cluster: &Cluster, days: RangeInclusive<NaiveDate>) -> Result<Vec<Loss>> {
-    let query = sqlx::query_as!(
+    let query = sqlx::query_file_as!(
         Loss,
-        r#"select day as "day!", domain as "domain!: _", sum(failures)::bigint as "failures!",
-                  sum(node_hours) as "node_hours!"
-           from current_failure_days where cluster_id = $1 and day between $2 and $3 group by day, domain"#,
+        "server/jobs/losses.sql",
         cluster.id,
         days.start(),
         days.end(),
+        cluster.time_zone.name()
     );
     Ok(query.fetch_all(db).await?)
 }

@@ -1,5 +1,7 @@
 //! What staff changed on some nodes or on the whole cluster, such as a driver or a module.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::nodes::Hostlist;
@@ -7,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
-use super::Names;
 use super::action::ResolvedNodes;
 use super::events::CLOCK_SKEW;
+use super::{Directory, Names};
 use crate::accounts::audit;
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
-use crate::base::paging::{List, MAX_INNER_LIST, Paging};
+use crate::base::paging::{List, Paging};
 use crate::clusters::Cluster;
 
 const MAX_NOTE: usize = 1000;
@@ -61,20 +63,6 @@ pub async fn between(
         to,
     );
     Ok(query.fetch_all(db).await?)
-}
-
-/// Those of `between` that are of the whole cluster or of any of these names; the newest, if there are many.
-pub async fn touching(
-    db: &PgPool,
-    cluster: &Cluster,
-    name_ids: &[i32],
-    (from, to): (DateTime<Utc>, DateTime<Utc>),
-) -> Result<Vec<Change>> {
-    let wanted: std::collections::HashSet<_> = name_ids.iter().collect();
-    let mut changes = between(&mut *db.acquire().await?, cluster, from, to).await?;
-    changes
-        .retain(|change| change.name_ids.as_ref().is_none_or(|ids| ids.iter().any(|id| wanted.contains(id))));
-    Ok(changes.split_off(changes.len().saturating_sub(MAX_INNER_LIST)))
 }
 
 /// Newest first.
@@ -165,6 +153,15 @@ fn checked_note(note: &str) -> Result<String> {
 }
 
 impl Change {
+    /// Whether it is of the whole cluster, or of any of these nodes under any of their names.
+    pub fn touches(&self, name_ids: &[i32], directory: &Directory) -> bool {
+        let node = |id: &i32| directory.index_of_name_id(*id);
+        self.name_ids.as_ref().is_none_or(|own| {
+            let own: HashSet<_> = own.iter().filter_map(node).collect();
+            name_ids.iter().filter_map(node).any(|other| own.contains(&other))
+        })
+    }
+
     fn describe(&self, cluster: &Cluster) -> String {
         let nodes = self.nodes.as_deref().unwrap_or("all nodes");
         format!("the change {:?} on {}, to {nodes}", self.note, cluster.name)

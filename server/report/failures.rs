@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
 use serde::Serialize;
@@ -37,6 +38,9 @@ pub struct ReportFailure {
     pub origin: Hostlist,
     pub cause: String,
     pub url: String,
+    pub blame: Blame,
+    /// Null in an anonymous report, since it may quote a job's name or a note.
+    pub blame_reason: Option<String>,
 }
 
 /// The period's failures, newest first, as far as the format shows them.
@@ -57,6 +61,7 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<ReportFailu
     // Most errors recur.
     let mut wordings = HashMap::new();
     let failure = move |row: FailedRun| {
+        let blame_reason = audience.private(row.blame_reason());
         let error = wordings.entry((row.signature_id, row.cause_text)).or_insert_with_key(|(id, text)| {
             let title = audience.title(&SignatureName { id: Some(id.clone()), title: row.title });
             (audience.signature(&links, id).0, title, audience.cause(id, text))
@@ -79,6 +84,8 @@ pub async fn of(request: &Request<'_>, format: Format) -> Result<Vec<ReportFailu
             origin_scope: row.origin_scope,
             origin: Hostlist::fold_sorted(origin.map(|node| &node.name).unique()),
             cause,
+            blame: row.blame,
+            blame_reason,
         }
     };
     Ok(tokio::task::spawn_blocking(move || rows.into_iter().map(failure).collect()).await?)

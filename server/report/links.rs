@@ -5,6 +5,7 @@ use super::outside::Outside;
 use crate::assessments::Finding;
 use crate::base::text::format::segment;
 use crate::clusters::Cluster;
+use rapsheet_ingest::blame::Blame;
 
 /// The addresses of one cluster's pages.
 #[derive(Clone)]
@@ -28,6 +29,11 @@ impl Links {
 
     pub fn report(&self, period: &Period) -> String {
         format!("{}/reports/{}", self.overview(), period.name)
+    }
+
+    /// The runs that a period's totals count under this blame.
+    pub fn blamed_jobs(&self, period: &Period, blame: Blame) -> String {
+        format!("{}/jobs?blame={blame}&from={}&to={}", self.overview(), period.first_day, period.last_day)
     }
 
     pub fn node(&self, name: impl Display) -> String {

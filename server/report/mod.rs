@@ -15,6 +15,7 @@ mod summary;
 pub mod ticket;
 mod totals;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use audience::Audience;
@@ -25,11 +26,13 @@ pub use links::Links;
 use list::Capped;
 use nodes::{ReportAction, ReportFinding, ReportIncident, ReportNodeToCheck};
 use outside::Outside;
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::job::ClusterName;
 use rapsheet_ingest::nodes::Hostlist;
 pub use render::Format;
 use serde::{Deserialize, Serialize};
 use signatures::ReportSignatures;
+use strum::VariantArray;
 pub use totals::ReportTotals;
 use utoipa::{IntoParams, ToSchema};
 
@@ -38,7 +41,8 @@ use crate::base::error::Result;
 pub use crate::base::period::Period;
 use crate::base::time::TimeBound;
 use crate::clusters::Cluster;
-use crate::dashboard::Sources;
+use crate::dashboard::blame::Recency;
+use crate::dashboard::{Sources, blame};
 
 const TREND_WEEKS: u64 = 8;
 
@@ -69,6 +73,8 @@ pub struct Report {
     /// What was done in the period, and earlier actions that failed in it. Those that failed lead.
     pub actions: Capped<ReportAction>,
     pub totals: ReportTotals,
+    /// For each blame, the page that lists the runs which `totals` counts under it.
+    pub blame_urls: BTreeMap<Blame, String>,
     /// The same number of days just before.
     pub before: ReportTotals,
     /// The eight weeks up to the period's end, oldest first.
@@ -103,6 +109,7 @@ pub struct Request<'a> {
     period: Period,
     links: Links,
     audience: Audience,
+    recency: Recency,
 }
 
 impl<'a> Request<'a> {
@@ -113,6 +120,7 @@ impl<'a> Request<'a> {
             cluster,
             period: Period::parse(period, cluster.time_zone, Utc::now())?,
             links: Links::new(sources.address.url(), cluster),
+            recency: Recency::default(),
             audience: if anonymous {
                 Audience::Outside(Arc::new(Outside::new(sources, cluster)))
             } else {
@@ -123,7 +131,11 @@ impl<'a> Request<'a> {
 
     /// Keeps its links on whatever address the reader came by.
     pub fn within_dashboard(self) -> Self {
-        Self { links: Links::new(self.sources.address.base_path(), self.cluster), ..self }
+        Self {
+            links: Links::new(self.sources.address.base_path(), self.cluster),
+            recency: Recency::PAGE,
+            ..self
+        }
     }
 
     /// The model, with as many rows of failures as this format shows.
@@ -135,12 +147,13 @@ impl<'a> Request<'a> {
             days: Some(period.day_count().max(assessments::DEFAULT_DAYS)),
             max_age: None,
         };
-        let (assessment, (totals, before, trend), signatures, failures) = tokio::try_join!(
+        let (assessment, (), signatures) = tokio::try_join!(
             self.sources.assessments.get(cluster, &window, assessments::Freshness::Current),
-            self.figures(),
+            self.wait_for_blames(),
             ReportSignatures::of(self),
-            failures::of(self, format),
         )?;
+        let ((totals, before, trend), failures) =
+            tokio::try_join!(self.figures(), failures::of(self, format))?;
         let to_check = assessment.to_check.iter().map(|check| ReportNodeToCheck::new(self, check));
         let mut report = Report {
             cluster: cluster.name.clone(),
@@ -159,6 +172,10 @@ impl<'a> Request<'a> {
             incidents: nodes::incidents(self, &assessment.incidents),
             coverage: ReportCoverage::of(db, cluster, &totals, &before, &self.audience).await?,
             totals,
+            blame_urls: Blame::VARIANTS
+                .iter()
+                .map(|&blame| (blame, self.links.blamed_jobs(period, blame)))
+                .collect(),
             before,
             trend,
             signatures,
@@ -166,6 +183,10 @@ impl<'a> Request<'a> {
         };
         report.summary = summary::of(&report);
         Ok(report)
+    }
+
+    async fn wait_for_blames(&self) -> Result<()> {
+        blame::wait(self.sources, std::slice::from_ref(self.cluster), self.recency).await
     }
 
     /// The totals of the period, of the one before, and of each week of the trend.

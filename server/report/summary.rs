@@ -56,8 +56,8 @@ fn losses(Report { totals, .. }: &Report) -> Option<String> {
     let (all, system) = (totals.losses, totals.system);
     let caused = match system.failure_count {
         _ if all.failure_count == 0 => return None,
-        0 => "None is known to be the system's (nodes, network, storage)".into(),
-        some => format!("The system (nodes, network, storage) caused {}", count(some, "failure")),
+        0 => "None is known to be the system's".into(),
+        some => format!("The system caused {}", count(some, "failure")),
     };
     Some(match (totals.knows_node_hours(), system.failure_count) {
         (false, _) => format!("{caused}; the node-hours lost are unknown."),

@@ -1,5 +1,6 @@
 //! Jobs, failures and node-hours lost, counted as the overview counts them.
 
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use serde::Serialize;
 use sqlx::PgPool;
@@ -11,14 +12,6 @@ use crate::base::error::Result;
 use crate::clusters::Cluster;
 use crate::jobs::totals;
 pub use crate::jobs::totals::Losses;
-
-/// Whose failures those of a domain are.
-#[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
-pub enum Side {
-    System,
-    Users,
-    Unexplained,
-}
 
 #[derive(Clone, Serialize, ToSchema)]
 pub struct ReportDomain {
@@ -34,41 +27,38 @@ pub struct ReportTotals {
     pub job_count: i64,
     #[serde(flatten)]
     pub losses: Losses,
-    /// The part of nodes, the network and storage.
+    /// The part whose blame is `system`.
     pub system: Losses,
-    /// The part of limits, setup, applications and cancels.
+    /// The part whose blame is `user`.
     pub users: Losses,
+    /// The part that was cancelled or preempted.
+    pub nobody: Losses,
+    /// The part of which the evidence does not say.
+    pub unknown: Losses,
     pub domains: Vec<ReportDomain>,
-    /// The hours that have passed in the period over its failures of the domain `node`, if it has any.
+    /// The hours that have passed in the period over the system's failures of the domain `node`, if any.
     pub mean_hours_between_node_failures: Option<f64>,
-}
-
-impl Side {
-    pub fn of(domain: Domain) -> Self {
-        match domain {
-            Domain::Unknown => Self::Unexplained,
-            _ if domain.is_system() => Self::System,
-            _ => Self::Users,
-        }
-    }
-
-    pub fn domains(self) -> impl Iterator<Item = Domain> {
-        Domain::VARIANTS.iter().copied().filter(move |&domain| Self::of(domain) == self)
-    }
 }
 
 impl ReportTotals {
     pub async fn of(db: &PgPool, cluster: &Cluster, period: Period) -> Result<Self> {
         let days = totals::losses(db, cluster, period.days()).await?;
         let job_count = totals::run_count(db, cluster, period.days()).await?;
-        let of_domain =
-            |&domain: &Domain| ReportDomain { domain, losses: Losses::sum(&days, |other| other == domain) };
-        let node_failures = of_domain(&Domain::Node).losses.failure_count;
+        let of_domain = |&domain: &Domain| ReportDomain {
+            domain,
+            losses: Losses::sum(&days, |loss| loss.domain == domain),
+        };
+        let node_failures =
+            Losses::sum(&days, |loss| loss.domain == Domain::Node && loss.blame == Blame::System)
+                .failure_count;
+        let of_blame = |blame| Losses::sum(&days, |loss| loss.blame == blame);
         Ok(Self {
             job_count,
             losses: Losses::sum(&days, |_| true),
-            system: Losses::sum(&days, |domain| Side::of(domain) == Side::System),
-            users: Losses::sum(&days, |domain| Side::of(domain) == Side::Users),
+            system: of_blame(Blame::System),
+            users: of_blame(Blame::User),
+            nobody: of_blame(Blame::Nobody),
+            unknown: of_blame(Blame::Unknown),
             domains: Domain::VARIANTS.iter().map(of_domain).collect(),
             mean_hours_between_node_failures: (node_failures > 0)
                 .then(|| period.hours_passed() / node_failures as f64),
@@ -97,11 +87,12 @@ impl ReportTotals {
         self.domains.iter().find(|row| row.domain == domain).map(|row| row.losses).unwrap_or_default()
     }
 
-    pub fn of_side(&self, side: Side) -> Losses {
-        match side {
-            Side::System => self.system,
-            Side::Users => self.users,
-            Side::Unexplained => self.of_domain(Domain::Unknown),
+    pub fn of_blame(&self, blame: Blame) -> Losses {
+        match blame {
+            Blame::System => self.system,
+            Blame::User => self.users,
+            Blame::Nobody => self.nobody,
+            Blame::Unknown => self.unknown,
         }
     }
 }

@@ -8,7 +8,7 @@ after(() => site.close());
 
 const { items: findings } = await site.api("GET", "/clusters/demo/offenders");
 const [offender] = findings[0].nodes;
-const paths = ["", "/offenders", "/map", "/map?cabinet=c1-0", "/events", `/nodes/${offender}`];
+const paths = ["", "/offenders", "/map", "/map?cabinet=c1-0", "/events", "/changes", `/nodes/${offender}`];
 const searches = ["nid[00000-00007]", "uncorrectable ECC", "nothing like this"];
 
 for (const path of [

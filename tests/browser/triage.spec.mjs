@@ -195,3 +195,28 @@ test("markup in a log, a job name, a user name or a note stays text, also in a n
   await go(page, button(page, "Add note"));
   await check(".history .prose");
 });
+
+test("a job's page leads with its blame, which staff overrule and the list filters by", async (t) => {
+  await site.api("POST", "/jobs", [job("c9", "1", "11", { log: eccError("n02") }), job("c9", "2", "12", { log: NO_LIBRARY })]);
+  const page = await site.page(t);
+  async function systemsJobs() {
+    await page.goto("/clusters/c9/jobs");
+    await page.locator("select[name=blame]").selectOption("system");
+    await go(page, button(page, "Filter"));
+    return page.locator("tbody th a").allTextContents();
+  }
+  assert.deepEqual(await systemsJobs(), ["1"]);
+  await assertAccessible(page);
+
+  await page.goto("/clusters/c9/jobs/2");
+  assert.equal(await page.locator("#content h2").first().textContent(), "Blame");
+  assert.match(await page.locator("#blame .headline").textContent(), /It was the job/);
+  await page.getByText("Correct this diagnosis").click();
+  await page.locator("select[name=blame]").selectOption("system");
+  await assertAccessible(page);
+  await go(page, button(page, "Save correction"));
+  assert.match(await page.locator("#blame").textContent(), /It was the machine[^]*staff1 corrected the blame/);
+  await button(page, "Copy reply").click();
+  assert.match(await clipboard(page), /It was our machine[^]*submit it again/);
+  assert.deepEqual(await systemsJobs(), ["2", "1"]);
+});

@@ -39,6 +39,10 @@ fn the_demo_tells_its_story_and_a_later_start_goes_on_with_it() {
         assert!(["new", "continuing", "relapsed"].iter().all(|status| shows("status", status)));
         // Six nodes, a blade, and at most the four nodes on it.
         assert!((7..=11).contains(&findings.as_array().unwrap().len()), "{findings}");
+        assert_eq!(client.get("/clusters/demo/nodes/nid00040")["switches"][0]["name"], "leaf01");
+        let stranded = client.get("/jobs?q=libhdf5")["items"][0]["failure"]["signature_id"].take();
+        let onset = client.get(&format!("/signatures/{}", stranded.as_str().unwrap()))["onsets"][0].take();
+        assert!(onset["changes"][0]["note"].as_str().is_some_and(|note| note.contains("HDF5")), "{onset}");
         assert_eq!(texts(&client.page("/clusters/demo/map"), "figcaption a").len(), 8);
         assert_eq!(
             query(database, "select (max(at) between now() - interval '6 hours' and now())::text from runs"),

@@ -1,6 +1,7 @@
 //! The dashboard's frame, its pages about the machine, and the demo.
 
 mod actions;
+mod changes;
 mod demo;
 mod forms;
 mod frame;

@@ -14,8 +14,9 @@ use crate::support::{Database, Server};
 /// Fields that follow the clock, or the worker's attempts to deliver.
 const CHANGING: [&str; 6] = ["computed_at", "generated_at", "stalled", "attempts", "due_at", "last_error_at"];
 
-/// Texts in which the release sent users' own words to outsiders: the call, the field, and what it says without.
-const CORRECTED: [(&str, &str, &str); 2] = [
+/// Texts in which the release sent users' own words to outsiders, or took a domain for the blame: the call,
+/// the field, and what it says now.
+const CORRECTED: [(&str, &str, &str); 4] = [
     (
         "/deliveries",
         "/items/0/message/reason",
@@ -23,6 +24,18 @@ const CORRECTED: [(&str, &str, &str); 2] = [
          Drain it, run the vendor's diagnostics and open a ticket.",
     ),
     ("/clusters/alps/nodes/n003/ticket", "", include_str!("corrected_ticket.txt")),
+    (
+        "/clusters/alps/reports/2025-W11",
+        "/summary/1",
+        "The system caused 5 failures and 10 of the 12 node-hours lost (83%).",
+    ),
+    (
+        "/clusters/alps/jobs/41/triage",
+        "/reply",
+        "Hello,\n\nYour job 41 (wärme \"1\") on alps failed on 16 March 2025. The error is on line 3 of out:\n\n    \
+         srun: error: n002: task 1: Segmentation fault (core dumped)\n\nIt arose on the node n002. A node failed \
+         under the job.\n\nIt was our machine, not your job, and we are sorry. You can submit it again as it is.\n",
+    ),
 ];
 
 #[test]

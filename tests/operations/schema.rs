@@ -2,6 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use rapsheet_ingest::job::{EventKind, JobState};
 use serde_json::json;
@@ -42,6 +43,7 @@ fn enums_have_the_same_values_in_rust_and_in_postgres() {
         assert_eq!(sorted(stored), sorted(T::VARIANTS.iter().map(T::to_string).collect()), "{name}");
     }
     let server = Server::start();
+    check::<Blame>(&server, "blame");
     check::<JobState>(&server, "job_state");
     check::<Domain>(&server, "failure_domain");
     check::<OriginScope>(&server, "origin_scope");

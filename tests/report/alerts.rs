@@ -127,3 +127,69 @@ fn old_history_raises_none() {
     assert_eq!(items(&server.get("/clusters/archive/incidents")).len(), 1);
     assert_eq!(settled(&server, &hook), [""; 0]);
 }
+
+#[test]
+fn an_incident_whose_start_and_end_drift_is_one_alert() {
+    let (server, hook) = watched();
+    // Each time, the accounting corrects the ends, so that no span overlaps the one before.
+    for minutes in [0, 25, 50, 75, 100] {
+        let later = |mut job: Value| {
+            let end: chrono::DateTime<Utc> = serde_json::from_value(job["ended_at"].take()).unwrap();
+            job["ended_at"] = json!(end + TimeDelta::minutes(minutes));
+            job
+        };
+        server.post_jobs(outage(5).map(later));
+        let incident = items(&server.get("/clusters/lab/incidents"))[0].clone();
+        let covered = format!(
+            "select 1::text from alerts where span @> '{}'::timestamptz + '29 min'",
+            incident["to"].as_str().unwrap()
+        );
+        crate::support::eventually("it is looked at", || !server.database.sql(&covered).is_empty());
+    }
+    assert_eq!(settled(&server, &hook).len(), 1);
+}
+
+const NO_MODULE: &str = "ModuleNotFoundError: No module named 'alice'";
+
+/// For two weeks up to yesterday, 24 jobs a day, of which every `nth` lacks a module.
+fn usual_work(nth: u32) -> impl Iterator<Item = Value> {
+    (48..384).map(move |hours| {
+        let job = job(1000 + hours, &format!("n{}", hours % 61), hours_ago(hours.into()));
+        if hours % nth == 0 { failing(job, NO_MODULE) } else { job }
+    })
+}
+
+/// Jobs that lack it too, well over an hour apart and on nodes of their own. Ids that differ by 7 are of one user.
+fn lacking_it(ids: impl Iterator<Item = u32>) -> impl Iterator<Item = Value> {
+    ids.zip(0..).map(|(id, place)| {
+        failing(job(id, &format!("n{id}"), hours_ago(22) + TimeDelta::minutes(place * 80)), NO_MODULE)
+    })
+}
+
+#[test]
+fn a_spike_across_users_is_told_once_and_in_nobodys_words() {
+    let (server, hook) = watched();
+    server.post_jobs(chain(usual_work(100), lacking_it(100..112)));
+    let alert = &hook.wait_for_json(1)[0];
+    assert_eq!(alert["kind"], "spike");
+    assert_says(&alert["reason"], "12 jobs of 7 users failed with one signature (No Python module …)");
+    assert_says(&alert["reason"], "against fewer than one on a usual day");
+    assert!(!alert.to_string().contains("alice"), "{alert}");
+    server.post_jobs(lacking_it(100..116).skip(12));
+    assert_eq!(settled(&server, &hook), ["lab: an error has spiked"]);
+}
+
+#[test]
+fn one_users_failures_a_usual_level_and_a_new_cluster_are_no_spike() {
+    let of_one_user = (0..13).map(|place| 100 + 7 * place).chain([201, 202, 203]);
+    let histories: [Vec<Value>; 3] = [
+        chain(usual_work(100), lacking_it(of_one_user)).collect(),
+        chain(usual_work(3), lacking_it(100..112)).collect(),
+        lacking_it(100..112).collect(),
+    ];
+    for jobs in histories {
+        let (server, hook) = watched();
+        server.post_jobs(jobs);
+        assert_eq!(settled(&server, &hook), [""; 0]);
+    }
+}

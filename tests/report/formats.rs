@@ -12,12 +12,13 @@ use crate::support::Server;
 
 const FORMULA: &str = "=cmd|' /C calc'!A0";
 const MARKUP: &str = "<img src=x> | **bold** [a](https://example.org) @channel";
-const SHEETS: [&str; 11] = [
+const SHEETS: [&str; 12] = [
     "Summary",
     "Nodes",
     "To check",
     "To check from before",
     "Actions",
+    "Blame",
     "Domains",
     "Trend",
     "Signatures",
@@ -95,7 +96,7 @@ fn the_formats_the_page_and_the_command_agree() {
     {
         assert_eq!(select(&page, ".summary li"), summary);
         assert_eq!(select(&page, "#nodes pre"), ["n77"]);
-        assert_eq!(select(&page, "#losses .sum:last-child td"), ["All", "5", "14", "100%"]);
+        assert_eq!(select(&page, "#losses .sum:last-child td"), ["All", "5", "14", "100%"].repeat(2));
         assert_eq!(select(&page, ".charts figure > svg").len(), 2);
     }
     let printed =

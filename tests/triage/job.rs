@@ -81,7 +81,7 @@ fn staff_correct_a_diagnosis_and_withdraw_that() {
     let page =
         follow(&server, &submit(&server, &path, &[("origin", "n03"), ("domain", "network"), ("note", "")]));
     assert_eq!([text(&page, ".origins a"), text(&page, "#cause .domain")], ["n03", "network"]);
-    assert!(text(&page, "#origin .notice").starts_with("admin token corrected the origin and the domain"));
+    assert!(text(&page, "#blame .notice").starts_with("admin token corrected the origin and the domain"));
     let page = follow(&server, &submit(&server, &path, &[("no_origin", "true")]));
     assert_eq!(text(&page, "#origin .headline"), "Unknown");
     let page = follow(&server, &submit(&server, &format!("{path}/withdraw"), &[]));

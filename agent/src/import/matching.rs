@@ -73,7 +73,9 @@ pub fn run(import: &Import, id: &JobId, modified: DateTime<Utc>) -> Result<JobRe
 }
 
 fn look_up(import: &Import, id: &JobId) -> Result<Option<KnownJob>, ClientError> {
-    match import.client.get(&["clusters", import.options.cluster.as_str(), "jobs", id.job()], &[]) {
+    // Only its runs matter, so this need not wait for its blame after each log that is sent.
+    let any_age = [("max_age", "31536000")];
+    match import.client.get(&["clusters", import.options.cluster.as_str(), "jobs", id.job()], &any_age) {
         Ok(body) => {
             serde_json::from_reader(BufReader::new(body)).map(Some).map_err(|error| ClientError::Transient {
                 message: format!("cannot read the job {id}: {error}"),

@@ -62,8 +62,8 @@ fn read_entry(entry: &str, links: &mut Links) -> Result<(), String> {
     if let Some(key) = pairs.iter().map(|(key, _)| key).duplicates().next() {
         return Err(format!("it gives {key}= twice"));
     }
-    if name.contains(char::is_whitespace) {
-        return Err("a name has no spaces: write SwitchName=NAME Nodes=HOSTLIST".into());
+    if name.is_empty() || name.contains(char::is_whitespace) {
+        return Err("a name is one word: write SwitchName=NAME Nodes=HOSTLIST".into());
     }
     // A newer Slurm may print more keys, but one in place of the nodes is a slip.
     let is_known = |key: &str| NAME_KEYS.contains(&key) || OTHER_KEYS.contains(&key);

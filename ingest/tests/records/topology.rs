@@ -76,9 +76,9 @@ fn a_slip_refuses_the_whole_file_and_names_its_line() {
     for (line, cause) in [
         ("SwitchName=b Nodes=g[1-", "line 2: the nodes of b"),
         ("SwitchName=b Node=g1", "line 2: it has node="),
-        ("SwitchName=b g[1-4]", "line 2: a name has no spaces"),
+        ("SwitchName=b g[1-4]", "line 2: a name is one word"),
         ("SwitchName=b Nodes=g2 SwitchName=c Nodes=g3", "twice"),
-        ("SwitchName= Nodes=g2", "needs a name"),
+        ("SwitchName=", "line 2: a name is one word"),
         ("Nodes=g2", "line 2: it has no SwitchName="),
         ("g[5-8]", "line 2: it does not start with"),
         ("Include more.conf", "includes another file"),

@@ -2,6 +2,7 @@
 //! through other people's servers, so they say only what may be said outside the centre.
 
 pub mod raised;
+mod spikes;
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -17,7 +18,7 @@ use super::message::{Alert, AlertKind, DeliveryMessage};
 use super::outbox;
 use crate::assessments::{Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
 use crate::base::error::Result;
-use crate::base::text::format::count;
+use crate::base::text::format::{count, number};
 use crate::clusters::Cluster;
 use crate::dashboard::activity;
 use crate::dashboard::activity::Uploads;
@@ -27,6 +28,8 @@ use crate::report::Links;
 use crate::report::outside::Outside;
 
 const FRESH: TimeDelta = TimeDelta::hours(24);
+/// How far the start and the end of an incident may move as evidence arrives.
+const INCIDENT_DRIFT: TimeDelta = TimeDelta::minutes(30);
 
 /// Something that is wrong now, whether or not anyone has been told.
 struct AlertCandidate {
@@ -49,7 +52,8 @@ pub async fn queue(deliverer: &Deliverer, cluster: &Cluster, destinations: &[&De
         candidates(deliverer, cluster).await?
     {
         let mut tx = deliverer.sources.db.begin().await?;
-        if let Some(id) = raised::raise(&mut tx, cluster, &subject, &span).await? {
+        let covered = if matches!(kind, AlertKind::Incident) { with_drift(&span) } else { span.clone() };
+        if let Some(id) = raised::raise(&mut tx, cluster, &subject, &covered).await? {
             let (title, cluster) = (format!("{}: {title}", cluster.name), Some(cluster.name.to_string()));
             let message = DeliveryMessage::Alert(Alert {
                 id,
@@ -70,6 +74,10 @@ pub async fn queue(deliverer: &Deliverer, cluster: &Cluster, destinations: &[&De
     Ok(())
 }
 
+fn with_drift(span: &RangeInclusive<DateTime<Utc>>) -> RangeInclusive<DateTime<Utc>> {
+    *span.start() - INCIDENT_DRIFT..=*span.end() + INCIDENT_DRIFT
+}
+
 async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<AlertCandidate>> {
     let since = Utc::now() - FRESH;
     let Some(assessment) = deliverer.sources.assessments.stored(cluster, &Query::default()).await? else {
@@ -77,6 +85,11 @@ async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Aler
     };
     let directory = deliverer.sources.names.directory(&deliverer.sources.db, cluster).await?;
     let returned_signatures = raised::returned_signatures(&deliverer.sources.db, cluster, since).await?;
+    let incidents =
+        assessment.incidents.iter().map(|incident| with_drift(&(incident.from..=incident.to))).collect_vec();
+    let spikes =
+        spikes::find(&deliverer.sources.db, cluster, Utc::now(), assessment.window.computed_at, &incidents)
+            .await?;
     let uploads = activity::uploads(&deliverer.sources, cluster).await?;
 
     let (links, outside) =
@@ -90,6 +103,7 @@ async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Aler
         returns.filter_map(|outcome| writer.relapse(outcome)),
         assessment.findings.iter().filter_map(|finding| writer.offender(finding)),
         assessment.incidents.iter().map(|incident| writer.incident(incident)),
+        spikes.iter().map(|spike| writer.spike(spike)),
         returned_signatures
             .into_iter()
             .map(|returned_signature| writer.returned_signature(returned_signature)),
@@ -149,6 +163,29 @@ impl CandidateWriter<'_> {
             nodes: Hostlist::default(),
             url: signature
                 .map_or_else(|| self.links.overview(), |id| self.links.safe_signature(&self.outside, id)),
+        }
+    }
+
+    fn spike(&self, spike: &spikes::Count) -> AlertCandidate {
+        let usual = match spike.usual {
+            0.0 => "none".into(),
+            ..1.0 => "fewer than one".into(),
+            usual => number(usual.round()),
+        };
+        AlertCandidate {
+            kind: AlertKind::Spike,
+            subject: format!("spike of {}", spike.id),
+            span: spike.first_seen..=spike.last_seen,
+            title: "an error has spiked".into(),
+            reason: format!(
+                "{} of {} failed with one signature ({}) since {}, against {usual} on a usual day.",
+                count(spike.failures, "job"),
+                count(spike.users, "user"),
+                self.outside.glossary.title(&spike.id),
+                self.outside.time(spike.first_seen),
+            ),
+            nodes: Hostlist::default(),
+            url: self.links.safe_signature(&self.outside, &spike.id),
         }
     }
 

@@ -15,7 +15,8 @@ pub struct ReturnedSignature {
     pub failures: i64,
 }
 
-/// Records an alert and gives its id, unless one was raised for this subject within this span.
+/// Records an alert and gives its id, unless one was raised for this subject within this span. That one
+/// then grows to cover it, so trouble whose start and end drift stays one alert.
 pub async fn raise(
     tx: &mut PgConnection,
     cluster: &Cluster,
@@ -24,8 +25,14 @@ pub async fn raise(
 ) -> Result<Option<i64>> {
     sqlx::query!("select pg_advisory_xact_lock(hashtext('alerts'))").execute(&mut *tx).await?;
     let query = sqlx::query_scalar!(
-        "insert into alerts (cluster_id, subject, span)
-         select $1, $2, given from tstzrange($3, greatest($3, $4::timestamptz), '[]') as given
+        "with wanted as (
+             select tstzrange($3, greatest($3, $4::timestamptz), '[]') as given
+         ), grown as (
+             update alerts set span = span + given from wanted
+             where cluster_id = $1 and subject = $2 and span && given and not span @> given
+         )
+         insert into alerts (cluster_id, subject, span)
+         select $1, $2, given from wanted
          where not exists (select from alerts where cluster_id = $1 and subject = $2 and span && given)
          returning id",
         cluster.id,

@@ -3,6 +3,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::JobState;
 use sqlx::{PgPool, Postgres, QueryBuilder};
@@ -31,6 +32,7 @@ pub struct Conditions {
     pub origin_ids: Option<Vec<i32>>,
     pub failed: Option<bool>,
     pub domain: Option<Domain>,
+    pub blame: Option<Blame>,
     pub signature_ids: Option<Vec<String>>,
     pub variant: Option<String>,
     /// Each starts a word of its cause.
@@ -71,6 +73,14 @@ struct Access {
     looks_up_nodes: bool,
     /// It holds all the matches that are wanted.
     stretch: Option<Stretch>,
+}
+
+/// The runs of one blame are in two indexes, and each is scanned by itself.
+#[derive(Clone, Copy, PartialEq)]
+enum Blamed {
+    /// By the log or by staff, and not revised to another.
+    AsStored(Blame),
+    ByRevision(Blame),
 }
 
 impl Access {
@@ -126,20 +136,39 @@ impl Scan {
 
     /// One scan for each cluster and stored signature id, since an index is in order only within those.
     fn matches(self, filter: &Conditions, access: Access) -> QueryBuilder<Postgres> {
-        let (at, id) = if filter.is_of_failures() { ("f.at", "f.run_id") } else { ("r.at", "r.id") };
-        let (key, direction) = (self.column.key(at), self.direction());
         let mut sql = QueryBuilder::new("with matches as (select found.* from unnest(");
         sql.push_bind(&filter.cluster_ids).push("::int[]) cluster, ");
         if let Some(ids) = &filter.signature_ids {
             sql.push("unnest(").push_bind(ids).push("::text[]) stored_id, ");
         }
+        sql.push("lateral (");
+        self.push_scan(&mut sql, filter, access, filter.blame.map(Blamed::AsStored));
+        if let Some(blame) = filter.blame {
+            self.push_scan(sql.push(" union all "), filter, access, Some(Blamed::ByRevision(blame)));
+        }
+        let direction = self.direction();
+        sql.push(format_args!(") found order by at {direction}, id {direction} limit "));
+        sql.push_bind(self.limit).push(")");
+        sql
+    }
+
+    fn push_scan(
+        self,
+        sql: &mut QueryBuilder<Postgres>,
+        filter: &Conditions,
+        access: Access,
+        blamed: Option<Blamed>,
+    ) {
+        let (at, id) = if filter.is_of_failures() { ("f.at", "f.run_id") } else { ("r.at", "r.id") };
+        let (key, direction) = (self.column.key(at), self.direction());
+        let order = if matches!(blamed, Some(Blamed::ByRevision(_))) { "b.at" } else { at };
         // Hoping to fill the page early, the planner would test run after run in the order of time.
         let gathered = if access.is_unordered(filter) { "materialized" } else { "not materialized" };
         sql.push(format_args!(
-            "lateral (with hits as {gathered} (select {id} as id, {at} as at, {key} as key from "
+            "(with hits as {gathered} (select {id} as id, {at} as at, {key} as key, {order} as place from "
         ));
-        filter.push_source(&mut sql, at);
-        filter.push_nodes(&mut sql, id, access);
+        filter.push_source(sql, at, blamed);
+        filter.push_nodes(sql, id, access);
         if let Some((from, _)) = access.stretch {
             sql.push(format_args!(" and {at} >= ")).push_bind(from);
         }
@@ -150,12 +179,9 @@ impl Scan {
             sql.push(format_args!(" or {id} {past} ")).push_bind(run).push(")");
         }
         sql.push(format_args!(
-            ") select id, at, key from hits order by at {direction}, id {direction} limit "
+            ") select id, at, key from hits order by place {direction}, id {direction} limit "
         ));
-        sql.push_bind(self.limit)
-            .push(format_args!(") found order by at {direction}, id {direction} limit "));
         sql.push_bind(self.limit).push(")");
-        sql
     }
 }
 
@@ -198,6 +224,7 @@ impl Conditions {
     fn is_of_failures(&self) -> bool {
         self.failed == Some(true)
             || self.domain.is_some()
+            || self.blame.is_some()
             || self.variant.is_some()
             || self.signature_ids.is_some()
             || self.origin_ids.is_some()
@@ -205,7 +232,10 @@ impl Conditions {
     }
 
     /// The tables and conditions. The planner drops the joined table if nothing uses it.
-    fn push_source(&self, sql: &mut QueryBuilder<Postgres>, at: &str) {
+    fn push_source(&self, sql: &mut QueryBuilder<Postgres>, at: &str, blamed: Option<Blamed>) {
+        if matches!(blamed, Some(Blamed::ByRevision(_))) {
+            sql.push("revised_blames b, ");
+        }
         let (user, name, state) = if self.is_of_failures() {
             sql.push("failures f left join runs r on r.id = f.run_id where f.cluster_id = cluster");
             ("f.user_name", "f.job_name", "f.state")
@@ -223,6 +253,22 @@ impl Conditions {
         }
         if let Some(value) = self.state {
             sql.push(format_args!(" and {state} = ")).push_bind(value);
+        }
+        match blamed {
+            Some(Blamed::AsStored(blame)) => {
+                sql.push(" and f.blame = ").push_bind(blame);
+                // Without `coalesce` the planner takes this to be seldom true, and sorts all runs of the blame.
+                sql.push(
+                    " and coalesce(run_blame(f, (select blame from revised_blames where run_id = f.run_id))",
+                );
+                sql.push(" = f.blame, false)");
+            }
+            Some(Blamed::ByRevision(blame)) => {
+                sql.push(" and b.run_id = f.run_id and b.cluster_id = cluster and b.blame = ")
+                    .push_bind(blame);
+                sql.push(" and run_blame(f, b.blame) <> f.blame");
+            }
+            None => {}
         }
         if let Some(domain) = self.domain {
             sql.push(" and f.domain = ").push_bind(domain);

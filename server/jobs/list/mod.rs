@@ -7,6 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use itertools::Itertools;
 use matching::{Column, Conditions};
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use rapsheet_ingest::job::{ClusterName, JobState};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
@@ -51,6 +52,9 @@ pub struct Filter {
     pub failed: Option<bool>,
     #[param(inline)]
     pub domain: Option<Domain>,
+    /// Whose doing its failure was.
+    #[param(inline)]
+    pub blame: Option<Blame>,
     /// A signature's id.
     pub signature: Option<String>,
     pub variant: Option<String>,
@@ -86,6 +90,12 @@ pub struct JobFailureSummary {
     pub signature_id: String,
     pub title: String,
     pub domain: Domain,
+    /// Whose doing it was, given all that is known.
+    pub blame: Blame,
+    /// One sentence, fit for the job's owner.
+    pub blame_reason: String,
+    #[serde(skip)]
+    pub blame_is_revisable: bool,
     /// The cause as printed.
     pub text: String,
     pub origin_scope: OriginScope,
@@ -186,6 +196,9 @@ pub async fn summaries(
         let nodes = row.origin_ids().iter().filter_map(|&id| directories[&row.cluster_id].by_name_id(id));
         let origin = nodes.unique_by(|node| node.index).map(|node| &node.name).collect_vec();
         let failure = row.failure.map(|failure| JobFailureSummary {
+            blame: failure.blame,
+            blame_reason: failure.blame_reason().into(),
+            blame_is_revisable: failure.blame_is_revisable,
             signature_id: failure.signature_id,
             title: failure.title,
             domain: failure.domain,
@@ -256,6 +269,7 @@ impl Filter {
             origin_ids: name_ids(db, names, limits, scope, "origin", &self.origin).await?,
             failed: self.failed,
             domain: self.domain,
+            blame: self.blame,
             signature_ids,
             variant: owned(&self.variant),
             words: owned(&self.q),

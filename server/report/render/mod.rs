@@ -85,6 +85,7 @@ impl Request<'_> {
 
     /// It holds only the failures, so the rest of the model is not worked out.
     async fn csv(&self) -> Result<Vec<u8>> {
+        self.wait_for_blames().await?;
         let (failures, zone) = (failures::of(self, Format::Csv).await?, self.period.time_zone);
         tokio::task::spawn_blocking(move || {
             let rows = failures.iter().map(|failure| tables::failure(failure).map(|cell| cell.exact(zone)));

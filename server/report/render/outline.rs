@@ -91,7 +91,8 @@ fn actions(report: &Report) -> Vec<Block<'_>> {
 fn losses(report: &Report) -> Vec<Block<'_>> {
     let mut blocks = Vec::new();
     if report.totals.has_data() {
-        blocks.extend(table(tables::domains(report), usize::MAX));
+        blocks.extend(table(tables::blames(report), usize::MAX));
+        blocks.extend(titled("By what the logs show", tables::domains(report), usize::MAX));
         blocks.push(Block::Remark(time_between_node_failures(report)));
     } else {
         blocks.push(Block::Remark(format!("There are no data for this {}.", report.period.noun())));

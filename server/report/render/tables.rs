@@ -1,5 +1,6 @@
 //! The report's tables, for every format.
 
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use strum::VariantArray;
 
@@ -9,11 +10,11 @@ use crate::dashboard::signatures::Status;
 use crate::report::failures::ReportFailure;
 use crate::report::nodes::{ReportEvidence, ReportNodeToCheck};
 use crate::report::signatures::ReportSignature;
-use crate::report::totals::{Losses, Side};
+use crate::report::totals::Losses;
 use crate::report::{Capped, Report, ReportTotals};
 
 /// Programs rely on these names.
-pub const FAILURE_COLUMNS: [&str; 14] = [
+pub const FAILURE_COLUMNS: [&str; 16] = [
     "at",
     "job_id",
     "run_id",
@@ -28,6 +29,8 @@ pub const FAILURE_COLUMNS: [&str; 14] = [
     "origin",
     "cause",
     "url",
+    "blame",
+    "blame_reason",
 ];
 
 pub fn failure(failure: &ReportFailure) -> [Cell<'_>; FAILURE_COLUMNS.len()] {
@@ -46,6 +49,8 @@ pub fn failure(failure: &ReportFailure) -> [Cell<'_>; FAILURE_COLUMNS.len()] {
         Cell::text(failure.origin.as_str()).only_if(!failure.origin.is_empty()),
         Cell::text(&failure.cause),
         Cell::text(&failure.url),
+        Cell::text(<&str>::from(failure.blame)),
+        Cell::maybe(failure.blame_reason.as_ref(), Cell::text),
     ]
 }
 
@@ -113,8 +118,30 @@ pub fn actions(report: &Report) -> Table<'_> {
     })
 }
 
-/// Each side's sum, with its domains under it.
+/// Each blame links to its runs.
+pub fn blames(report: &Report) -> Table<'_> {
+    let label = |blame| match blame {
+        Blame::System => "The system's",
+        Blame::User => "The users'",
+        Blame::Nobody => "Nobody's: cancelled or preempted",
+        Blame::Unknown => "Not known",
+    };
+    let parts = report.blame_urls.iter().map(|(&blame, url)| (Cell::Link(label(blame), url), blame));
+    losses(report, "Blame", parts, ReportTotals::of_blame)
+}
+
 pub fn domains(report: &Report) -> Table<'_> {
+    let parts = Domain::VARIANTS.iter().map(|&domain| (Cell::Domain(domain), domain));
+    losses(report, "Domain", parts, ReportTotals::of_domain)
+}
+
+/// A row for each part of the losses, and one for their sum.
+fn losses<'a, Part: Copy>(
+    report: &Report,
+    heading: &'static str,
+    parts: impl Iterator<Item = (Cell<'a>, Part)>,
+    of_part: fn(&ReportTotals, Part) -> Losses,
+) -> Table<'a> {
     let Report { totals, before, period, .. } = report;
     let row = |label, losses: &dyn Fn(&ReportTotals) -> Losses| {
         let failures = |of: &ReportTotals| Cell::number(losses(of).failure_count).only_if(of.has_data());
@@ -123,26 +150,16 @@ pub fn domains(report: &Report) -> Table<'_> {
         let share = Cell::share(losses(totals).node_hours_lost, totals.losses.node_hours_lost);
         [label, failures(totals), failures(before), hours(totals), hours(before), share]
     };
-    let mut rows = Vec::new();
-    for &side in Side::VARIANTS {
-        let label = match side {
-            Side::System => "The system's",
-            Side::Users => "The users'",
-            Side::Unexplained => "Cause unknown",
-        };
-        rows.push(row(Cell::text(label), &|of| of.of_side(side)));
-        let domains = side.domains().filter(|&domain| domain != Domain::Unknown);
-        rows.extend(domains.map(|domain| row(Cell::Domain(domain), &|of| of.of_domain(domain))));
-    }
-    rows.push(row(Cell::text("All"), &|of| of.losses));
+    let rows = parts.map(|(label, part)| row(label, &|of| of_part(of, part)));
     let (failures_before, hours_before) = match period.is_week() {
         true => ("Failures, week before", "Node-hours, week before"),
         false => ("Failures, period before", "Node-hours, period before"),
     };
     let columns =
-        ["Domain", "Failures", failures_before, "Node-hours lost", hours_before, "Share of node-hours"];
-    let mut table = Table::new(period.time_zone, columns, rows);
-    table.rows.iter_mut().for_each(|row| row.is_sum = !matches!(row.cells[0], Cell::Domain(_)));
+        [heading, "Failures", failures_before, "Node-hours lost", hours_before, "Share of node-hours"];
+    let mut table =
+        Table::new(period.time_zone, columns, rows.chain([row(Cell::text("All"), &|of| of.losses)]));
+    table.rows.last_mut().expect("the sum is a row").is_sum = true;
     table
 }
 

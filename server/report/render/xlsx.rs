@@ -25,6 +25,7 @@ pub fn workbook(report: &Report) -> anyhow::Result<Vec<u8>> {
         ("To check", tables::to_check(report, &report.to_check)),
         ("To check from before", tables::to_check(report, &report.to_check_earlier)),
         ("Actions", tables::actions(report)),
+        ("Blame", tables::blames(report)),
         ("Domains", tables::domains(report)),
         ("Trend", tables::trend(report)),
         ("Signatures", tables::signatures(report, &report.signatures.top)),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use strum::VariantArray;
 
@@ -13,6 +14,16 @@ use crate::jobs::detail::JobView;
 /// How many items of a list make a page, unless its URL says otherwise.
 pub const PAGE_LENGTH: u32 = 50;
 pub const DOMAINS: &[Domain] = Domain::VARIANTS;
+pub const BLAMES: &[Blame] = Blame::VARIANTS;
+
+pub fn blame_label(blame: &Blame) -> &'static str {
+    match blame {
+        Blame::System => "It was the machine",
+        Blame::User => "It was the job",
+        Blame::Nobody => "Nobody is to blame",
+        Blame::Unknown => "The evidence does not say who is to blame",
+    }
+}
 
 pub fn status_label(status: &Status) -> &'static str {
     match status {

@@ -6,7 +6,7 @@ use axum::routing::{get, post};
 use super::accounts::{audit, tokens, users};
 use super::dashboard::{home, overview, search};
 use super::jobs::{compare, diagnose, job, log};
-use super::nodes::{events, map, node, offenders};
+use super::nodes::{changes, events, map, node, offenders};
 use super::signatures::{list, signature};
 use super::{accounts, assets, clusters, jobs, reports};
 use crate::web::app::App;
@@ -23,6 +23,8 @@ pub fn routes() -> Router<App> {
         .route("/clusters/{cluster}/events", get(events::page).post(events::record))
         .route("/clusters/{cluster}/events/{id}/delete", post(events::delete))
         .route("/clusters/{cluster}/events/{id}/undo", post(events::undo))
+        .route("/clusters/{cluster}/changes", get(changes::page).post(changes::record))
+        .route("/clusters/{cluster}/changes/{id}/delete", post(changes::delete))
         .route("/signatures", get(list::list))
         .route("/signatures/{id}", get(signature::show).post(signature::change))
         .route("/signatures/{id}/merge", post(signature::merge))

@@ -8,12 +8,13 @@ use crate::assessments::Freshness;
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::clusters;
-use crate::dashboard::job;
+use crate::dashboard::blame::Recency;
 use crate::dashboard::job::JobTriage;
+use crate::dashboard::{blame, job};
+use crate::jobs::compare;
 use crate::jobs::compare::{Comparison, Selection};
 use crate::jobs::detail::RunChoice;
 use crate::jobs::list::{Filter, JobSummary};
-use crate::jobs::{compare, detail, list};
 use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 
@@ -22,16 +23,17 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 /// List runs, of one cluster or of all
-#[utoipa::path(get, path = "/jobs", tag = "jobs", params(Filter, Paging),
+#[utoipa::path(get, path = "/jobs", tag = "jobs", params(Filter, Paging, Recency),
     responses((status = OK, body = List<JobSummary>)))]
 async fn list_jobs(
     State(app): State<App>,
     caller: Caller,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
+    Query(recency): Query<Recency>,
 ) -> Result<Json<List<JobSummary>>> {
     caller.require(Permission::Read)?;
-    Ok(Json(list::list(&app.db, &app.names, &app.limits, &filter, &paging, None).await?.list))
+    Ok(Json(blame::jobs(&app.sources, &filter, &paging, recency).await?))
 }
 
 /// Find the nodes that runs share, and which of those also ran passing jobs
@@ -43,7 +45,9 @@ async fn compare_jobs(
     Query(selection): Query<Selection>,
 ) -> Result<Json<Comparison>> {
     caller.require(Permission::Read)?;
-    Ok(Json(compare::compare(&app.db, &app.names, &selection).await?))
+    let mut comparison = compare::compare(&app.db, &app.names, &selection).await?;
+    blame::refresh(&app.sources, comparison.jobs.iter_mut().collect(), Recency::default()).await?;
+    Ok(Json(comparison))
 }
 
 /// Read the lines around a job's cause, its known fixes, similar jobs and a reply to its owner
@@ -57,6 +61,8 @@ async fn triage_job(
 ) -> Result<Json<JobTriage>> {
     caller.require(Permission::Read)?;
     let cluster = clusters::get(&app.db, &cluster).await?;
-    let job = detail::get(&app.db, &app.names, &cluster, &job, choice).await?;
-    Ok(Json(job::get(&app.sources, &cluster, &job, Freshness::Current).await?))
+    let job = blame::job(&app.sources, &cluster, &job, choice, Recency::default()).await?;
+    let mut triage = job::get(&app.sources, &cluster, &job, Freshness::Current).await?;
+    blame::refresh(&app.sources, triage.similar.iter_mut().collect(), Recency::default()).await?;
+    Ok(Json(triage))
 }

@@ -15,6 +15,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::base::error::Result;
+use crate::dashboard::blame;
+use crate::dashboard::blame::Recency;
 use crate::intake::{CorrectionRequest, Writer, correct};
 use crate::jobs::detail;
 use crate::jobs::detail::{JobView, RunChoice};
@@ -82,17 +84,20 @@ async fn upload_jobs(
 }
 
 /// Read a job
-#[utoipa::path(get, path = "/clusters/{cluster}/jobs/{job}", tag = "jobs", params(RunChoice),
+///
+/// If other runs may change its blame, this waits until they have been weighed.
+#[utoipa::path(get, path = "/clusters/{cluster}/jobs/{job}", tag = "jobs", params(RunChoice, Recency),
     responses((status = OK, body = JobView)))]
 async fn get_job(
     State(app): State<App>,
     caller: Caller,
     Path((cluster, job)): Path<(String, String)>,
     Query(choice): Query<RunChoice>,
+    Query(recency): Query<Recency>,
 ) -> Result<Json<JobView>> {
     caller.require(Permission::Read)?;
     let cluster = clusters::get(&app.db, &cluster).await?;
-    Ok(Json(detail::get(&app.db, &app.names, &cluster, &job, choice).await?))
+    Ok(Json(blame::job(&app.sources, &cluster, &job, choice, recency).await?))
 }
 
 /// Delete a job
@@ -112,7 +117,7 @@ async fn delete_job(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Correct a job's origin or domain
+/// Correct a job's origin, domain or blame
 ///
 /// The findings follow, and the correction outlasts later uploads and reanalyses.
 #[utoipa::path(put, path = "/clusters/{cluster}/jobs/{job}/correction", tag = "jobs", params(RunChoice),
@@ -151,5 +156,7 @@ async fn set_correction(
     let cluster = clusters::get(&app.db, cluster).await?;
     let run = detail::run_of(&app.db, &cluster, job, choice).await?;
     correct(&app.intake, &cluster, run.id, request, &caller.name).await?;
-    Ok(Json(detail::get(&app.db, &app.names, &cluster, job, RunChoice { run: Some(run.id) }).await?))
+    Ok(Json(
+        blame::job(&app.sources, &cluster, job, RunChoice { run: Some(run.id) }, Recency::default()).await?,
+    ))
 }

@@ -1,5 +1,7 @@
 //! A cluster's overview page.
 
+use std::fmt::Display;
+
 use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
@@ -51,6 +53,13 @@ impl Page<'_> {
                 .map(|losses| Series::of_domain(losses.domain, values(losses)))
                 .collect(),
         }
+    }
+
+    /// The runs that the totals count under this blame.
+    fn blamed_jobs_url(&self, blame: impl Display) -> String {
+        let days = &self.view.activity.days;
+        let (first, last) = (days[0], days[days.len() - 1]);
+        self.frame.cluster_url(format_args!("/jobs?blame={blame}&from={first}&to={last}"))
     }
 
     fn change(&self, now: impl Quantity, before: impl Quantity) -> String {

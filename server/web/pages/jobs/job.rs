@@ -12,8 +12,9 @@ use serde::de::IgnoredAny;
 use crate::assessments::{Concern, Freshness, Standing};
 use crate::base::error::{Error, Result};
 use crate::base::text::format;
-use crate::dashboard::job;
+use crate::dashboard::blame::Recency;
 use crate::dashboard::job::JobTriage;
+use crate::dashboard::{blame, job, reply};
 use crate::intake;
 use crate::intake::CorrectionRequest;
 use crate::jobs::corrections::Correction;
@@ -23,7 +24,7 @@ use crate::jobs::{corrections, detail};
 use crate::web::app::App;
 use crate::web::auth::Permission;
 use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
-use crate::web::pages::parts::{download_url, job_path, log_path};
+use crate::web::pages::parts::{blame_label, download_url, job_path, log_path};
 use crate::web::pages::{Frame, render};
 
 const NODES_SHOWN: usize = 20;
@@ -48,6 +49,7 @@ pub struct CorrectionForm {
     origin: String,
     no_origin: bool,
     domain: String,
+    blame: String,
     note: String,
 }
 
@@ -57,7 +59,7 @@ pub async fn show(
     Path((_, job)): Path<(String, String)>,
     Query(choice): Query<RunChoice>,
 ) -> Result<Response> {
-    let job = detail::get(&app.db, &app.names, frame.cluster()?, &job, choice).await?;
+    let job = blame::job(&app.sources, frame.cluster()?, &job, choice, Recency::PAGE).await?;
     render(&Page::new(&app, frame, job).await?)
 }
 
@@ -74,7 +76,7 @@ pub async fn correct(
     let subject = correction_subject(&frame, &job);
     let correcting = async {
         intake::correct(&app.intake, cluster, run_id, Some(form.request()?), &staff.name).await?;
-        Ok(frame.redirect(job_path(&job, "") + "#origin"))
+        Ok(frame.redirect(job_path(&job, "") + "#blame"))
     };
     match sent.save(&app, &frame, subject, form.fields(), stored_correction(&app, run_id), correcting).await {
         Err(Error::BadInput(reason)) => {
@@ -96,7 +98,7 @@ pub async fn withdraw_correction(
     let job = detail::get(&app.db, &app.names, cluster, &job, choice).await?;
     let withdrawing = async {
         intake::correct(&app.intake, cluster, job.run_id, None, &staff.name).await?;
-        Ok(frame.redirect(job_path(&job, "") + "#origin"))
+        Ok(frame.redirect(job_path(&job, "") + "#blame"))
     };
     let subject = correction_subject(&frame, &job);
     sent.save(&app, &frame, subject, Vec::new(), stored_correction(&app, job.run_id), withdrawing).await
@@ -106,7 +108,7 @@ fn correction_subject(frame: &Frame, job: &JobView) -> Subject {
     Subject {
         id: format!("correction {}", job.run_id),
         noun: format!("the correction of job {}", job.job_id),
-        url: frame.url(job_path(job, "") + "#origin"),
+        url: frame.url(job_path(job, "") + "#blame"),
     }
 }
 
@@ -129,6 +131,7 @@ impl CorrectionForm {
                 &self.no_origin.to_string(),
             ),
             Field::new("domain", "Domain", Control::Choice, &self.domain),
+            Field::new("blame", "Blame", Control::Choice, &self.blame),
             Field::new("note", "How you know", Control::Line, &self.note),
         ]
     }
@@ -138,6 +141,7 @@ impl CorrectionForm {
             origin: correction.origin.iter().flatten().join(","),
             no_origin: correction.origin.as_ref().is_some_and(Vec::is_empty),
             domain: correction.domain.map(|domain| domain.to_string()).unwrap_or_default(),
+            blame: correction.blame.map(|blame| blame.to_string()).unwrap_or_default(),
             note: correction.note.clone().unwrap_or_default(),
         }
     }
@@ -152,7 +156,9 @@ impl CorrectionForm {
         };
         let domain =
             (!self.domain.is_empty()).then(|| self.domain.parse()).transpose().map_err(Error::bad_input)?;
-        Ok(CorrectionRequest { domain, origin, note: Some(self.note.clone()) })
+        let blame =
+            (!self.blame.is_empty()).then(|| self.blame.parse()).transpose().map_err(Error::bad_input)?;
+        Ok(CorrectionRequest { domain, origin, blame, note: Some(self.note.clone()) })
     }
 }
 
@@ -165,6 +171,10 @@ impl Page {
 
     fn logged_cause(&self) -> Option<&Cause> {
         self.job.diagnosis.diagnosis.cause.as_ref().filter(|cause| cause.file.is_some())
+    }
+
+    fn is_victim(&self) -> bool {
+        self.job.diagnosis.diagnosis.cause.as_ref().is_some_and(|cause| reply::is_victim(&self.job, cause))
     }
 
     /// The context shows only the start of a long line, which may not hold the cause.

@@ -8,6 +8,8 @@ use strum::VariantArray;
 
 use crate::base::error::Result;
 use crate::base::paging::Paging;
+use crate::dashboard::blame;
+use crate::dashboard::blame::Recency;
 use crate::jobs::list;
 use crate::jobs::list::{Filter, JobSummary, Listing, SORTED_ON_A_PAGE};
 use crate::web::app::App;
@@ -31,6 +33,7 @@ pub async fn list(
     if let Some(cluster) = &frame.cluster {
         filter.cluster = Some(cluster.name.to_string());
     }
+    blame::wait_for_list(&app.sources, &filter, Recency::PAGE).await?;
     if frame.wants_csv() {
         return csv(&list::export(&app.db, &app.names, &app.limits, &filter).await?);
     }
@@ -52,6 +55,7 @@ impl Page<'_> {
             "state",
             "failed",
             "domain",
+            "blame",
             "signature",
             "variant",
             "q",
@@ -78,6 +82,7 @@ fn csv(jobs: &[JobSummary]) -> Result<Response> {
     let columns = [
         "cluster", "job_id", "run_id", "user", "name", "node_count", "started_at", "ended_at", "at", "state",
         "exit_code", "domain", "signature_id", "signature", "origin", "origin_count", "node_hours_lost", "cause",
+        "blame", "blame_reason",
     ];
     let row = |job: &JobSummary| {
         let failure = job.failure.as_ref();
@@ -100,6 +105,8 @@ fn csv(jobs: &[JobSummary]) -> Result<Response> {
             cell(failure.map(|failure| failure.origin_count)),
             cell(failure.and_then(|failure| failure.node_hours).map(|hours| format!("{hours:.2}"))),
             cell(failure.map(|failure| &failure.text)),
+            cell(failure.map(|failure| failure.blame)),
+            cell(failure.map(|failure| &failure.blame_reason)),
         ]
     };
     download::csv("jobs", columns, jobs.iter().map(row))

@@ -38,7 +38,7 @@ struct Page<'a> {
 }
 
 /// Why the form has come back.
-enum ReturnedForm {
+pub(super) enum ReturnedForm {
     Invalid(String),
     Unconfirmed(Box<ResolvedNodes>),
 }

@@ -1,5 +1,6 @@
 //! The pages about the machine: who is to blame, and where.
 
+pub mod changes;
 pub mod events;
 pub mod lanes;
 pub mod map;

@@ -12,6 +12,8 @@ use chrono::Utc;
 use super::{Frame, render};
 use crate::base::error::Result;
 use crate::base::text::format::segment;
+use crate::dashboard::blame;
+use crate::dashboard::blame::Recency;
 use crate::jobs::runs;
 use crate::report::render::html::Article;
 use crate::report::{Format, Options, Period, Report, ReportTotals, Request};
@@ -67,6 +69,7 @@ async fn index(frame: Frame, State(app): State<App>) -> Result<Response> {
         "" => Period::week_of(runs::newest(&app.db, &[cluster.id]).await?.unwrap_or(now), cluster.time_zone),
         week => Period::parse(week, cluster.time_zone, now)?,
     };
+    blame::wait(&app.sources, std::slice::from_ref(cluster), Recency::PAGE).await?;
     let mut weeks = ReportTotals::of_each(&app.db, cluster, newest.weeks_to_its_end(WEEKS_LISTED)).await?;
     weeks.reverse();
     render(&IndexPage { frame, weeks })

@@ -24,6 +24,7 @@ use crate::web::pages::parts::action_url;
 use crate::web::pages::{Frame, render};
 
 const SHARES_SHOWN: usize = 6;
+const CHANGES_SHOWN: usize = 8;
 const HISTORY_SHOWN: usize = 30;
 
 #[derive(Template)]
