@@ -22,12 +22,14 @@ const SHORT_HISTORY_DAYS: u64 = 70;
 const IO_ERROR: &str = "OSError: [Errno 5] Input/output error: '/scratch/run/out.h5'";
 const HARDWARE_ERROR: &str = "RuntimeError: CUDA error: uncorrectable ECC error encountered";
 /// Filters of the job list that match none of `job`.
-const NO_MATCH: [&str; 12] = [
+const NO_MATCH: [&str; 14] = [
     "name=nothing",
     "user=nobody",
     "state=NODE_FAIL",
     "variant=nowhere",
     "domain=limit",
+    "blame=nobody",
+    "blame=system&domain=limit",
     "q=nothing",
     "origin=nid09000",
     "node=nid00100&name=nothing",

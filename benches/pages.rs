@@ -97,6 +97,7 @@ fn pages(server: &Server, jobs: u64) -> Vec<Page<'static>> {
         of_cluster("jobs by size", "/jobs?sort=-node_count"),
         ("jobs of a node", Box::new(move |rng| format!("{CLUSTER}/jobs?node={}", any_node(rng)))),
         ("jobs of a user", Box::new(|rng| format!("{CLUSTER}/jobs?user=u{}", rng.u32(..USERS)))),
+        of_cluster("jobs of a blame", "/jobs?blame=system"),
         of_cluster("jobs of a domain", "/jobs?domain=node"),
         ("failed job", Box::new(move |rng| format!("{CLUSTER}/jobs/{}", rng.u64(..jobs) / 10 * 10))),
         fixed("compare", format!("/compare?run={}", runs.join("&run="))),
