@@ -14,11 +14,18 @@ fn many_jobs(count: u32) -> String {
 
 #[test]
 fn every_format_goes_in_and_a_repeat_adds_nothing() {
+    // The samples hold a topology in each of its formats.
+    const REPLACED: &str = "it replaces the topology of an earlier file";
     let site = Site::new();
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("ingest/tests/records/samples");
     for _ in 0..2 {
         let outcome = site.import(&["--time-zone", "Europe/Zurich", samples.to_str().unwrap()]);
-        outcome.check(true, &["Job records stored: 18", "Node events stored: 9", "Europe/Zurich"], &[]);
+        outcome.check(
+            true,
+            &["Job records stored: 18", "Node events stored: 9", "Europe/Zurich"],
+            &[REPLACED],
+        );
+        assert!(outcome.problems.lines().all(|line| line.contains(REPLACED)), "{}", outcome.problems);
         assert_eq!((site.count("runs"), site.count("node_events")), (2, 8));
     }
     assert_eq!(site.job("7001")["started_at"], "2024-03-14T09:00:05Z");
