@@ -3,11 +3,13 @@
 mod findings;
 mod import;
 mod intake;
+mod node_logs;
 mod pages;
 mod report;
 #[path = "../tests/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
+mod watch;
 
 use clap::{Parser, Subcommand};
 
@@ -35,6 +37,10 @@ enum Benchmark {
     Pages(pages::Args),
     /// The weekly report
     Report(report::Args),
+    /// A day of syslog, beside ripgrep
+    NodeLogs(node_logs::Args),
+    /// The collector's watch over running jobs
+    Watch(watch::Args),
 }
 
 fn main() {
@@ -44,5 +50,7 @@ fn main() {
         Benchmark::Import(args) => import::run(args),
         Benchmark::Pages(args) => pages::run(args),
         Benchmark::Report(args) => report::run(args),
+        Benchmark::NodeLogs(args) => node_logs::run(args),
+        Benchmark::Watch(args) => watch::run(args),
     }
 }

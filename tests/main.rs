@@ -8,6 +8,7 @@ mod findings;
 mod fleet;
 mod import;
 mod intake;
+mod node_logs;
 mod operations;
 mod packed;
 mod pipes;

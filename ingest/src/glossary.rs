@@ -8,6 +8,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use crate::catalogue::{Catalogue, Rule};
+use crate::diagnose::HANG;
 use crate::diagnosis::Domain;
 
 const UNKNOWN_ID: &str = "error";
@@ -100,8 +101,15 @@ impl Glossary {
             let prose = rule.phrases.iter().chain(&rule.advice).chain([&rule.title]);
             prose.map(String::as_str).chain([pattern_of(rule)])
         });
+        let of_nodes = catalogue.node_rules().iter().map(|rule| {
+            let wording = words_of(rule.pattern.as_ref().map_or("", |pattern| pattern.source())).join("-");
+            let (title, wording) = (rule.title.clone(), format!("-{wording}-"));
+            (rule.key().to_owned(), Entry { title, code_digits: HARDWARE_CODE_DIGITS, wording })
+        });
+        let hang = Entry { title: HANG.1.into(), code_digits: 0, wording: String::new() };
+        let of_jobs = troubles.into_group_map_by(|rule| rule.key()).into_iter().map(entry);
         Self {
-            entries: troubles.into_group_map_by(|rule| rule.key()).into_iter().map(entry).collect(),
+            entries: of_nodes.chain([(HANG.0.into(), hang)]).chain(of_jobs).collect(),
             words: texts.flat_map(words_of).collect(),
         }
     }

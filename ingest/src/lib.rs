@@ -22,6 +22,7 @@ mod evidence;
 mod glossary;
 pub mod job;
 mod mask;
+pub mod node_log;
 pub mod nodes;
 #[cfg(feature = "openapi")]
 mod openapi;
@@ -34,7 +35,7 @@ pub mod ticket;
 pub mod topology;
 pub mod unpack;
 
-pub use catalogue::{Catalogue, Kind, Rule, RuleError};
+pub use catalogue::{Catalogue, Kind, NodeRule, Rule, RuleError};
 pub use diagnose::{Candidate, diagnose, explain, proven_aliases};
 pub use evidence::Evidence;
 pub use glossary::{Glossary, SafeText};

@@ -6,15 +6,18 @@ use chrono_tz::Tz;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rapsheet_agent::client::ClientArgs;
 use rapsheet_agent::import;
-use rapsheet_agent::import::Zone;
+use rapsheet_agent::import::{NodeLogs, Zone};
 use rapsheet_agent::output::stdout;
 use rapsheet_ingest::job::ClusterName;
 use rapsheet_ingest::records::{DateOrder, Options};
 use strum::VariantNames;
 
+use super::RuleArgs;
+use super::analyze::node_log::NodeArgs;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of records, plain, gzip or zstd; folders of those or of old logs; - for standard input
+    /// Files of records or of nodes' logs, plain, gzip or zstd; folders of those or of old logs; - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -32,6 +35,16 @@ pub struct Args {
     #[arg(value_parser = PossibleValuesParser::new(DateOrder::VARIANTS).try_map(|name| name.parse::<DateOrder>()))]
     date_order: Option<DateOrder>,
 
+    /// Read every file as a node's log, whatever its name
+    #[arg(long)]
+    node_log: bool,
+
+    #[command(flatten)]
+    node: NodeArgs,
+
+    #[command(flatten)]
+    rules: RuleArgs,
+
     #[command(flatten)]
     client: ClientArgs,
 }
@@ -46,7 +59,10 @@ pub fn run(args: Args) -> Result<()> {
     let mut options = Options::new(args.cluster, zone.tz());
     options.date_order = args.date_order;
 
-    let (summary, outcome) = import::run(&client, &options, &args.paths)?;
+    let (catalogue, NodeArgs { node, trust_kernel_tag }) = (&args.rules.catalogue()?, args.node);
+    let node_logs = NodeLogs { catalogue, is_every_file: args.node_log, node, trust_kernel_tag };
+
+    let (summary, outcome) = import::run(&client, &options, node_logs, &args.paths)?;
     writeln!(stdout(), "{summary}{zone}")?;
     outcome?;
     ensure!(summary.is_complete(), "not everything went in: mend what is listed above, and import again");

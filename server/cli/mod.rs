@@ -74,6 +74,9 @@ enum Command {
     /// The collector's child, which opens logs as their owner
     #[command(hide = true)]
     ReadLogs,
+    /// The collector's child, which looks at running jobs' logs as their owner
+    #[command(hide = true)]
+    WatchLogs,
 }
 
 pub fn run() -> Result<()> {
@@ -105,6 +108,7 @@ pub fn run() -> Result<()> {
         Command::Restore(args) => restore::run(args),
         Command::Manual(args) => manual::run(args),
         Command::ReadLogs => rapsheet_agent::collect::reader::serve(),
+        Command::WatchLogs => rapsheet_agent::collect::reader::glance::serve(),
     }
 }
 

@@ -34,7 +34,8 @@ fn check(catalogue: &Catalogue) -> Result<()> {
     let mistakes = catalogue.check();
     mistakes.iter().for_each(output::note);
     ensure!(mistakes.is_empty(), "mistakes in the rules: {}", mistakes.len());
-    Ok(writeln!(output::stdout(), "{} rules, and every example holds", catalogue.rules().len())?)
+    let count = catalogue.rules().len() + catalogue.node_rules().len();
+    Ok(writeln!(output::stdout(), "{count} rules, and every example holds")?)
 }
 
 fn list(catalogue: &Catalogue) -> io::Result<()> {
@@ -42,5 +43,13 @@ fn list(catalogue: &Catalogue) -> io::Result<()> {
     catalogue.rules().iter().sorted_by_key(|rule| (&rule.file, rule.line)).try_for_each(|rule| {
         let domain = rule.domain.map_or("", Into::into);
         writeln!(out, "{}\t{}\t{domain}\t{}\t{}:{}", rule.id, rule.kind, rule.title, rule.file, rule.line)
+    })?;
+    catalogue.node_rules().iter().sorted_by_key(|rule| (&rule.file, rule.line)).try_for_each(|rule| {
+        let domain = rule.domain.map_or("", Into::into);
+        writeln!(
+            out,
+            "{}\tnode {}\t{domain}\t{}\t{}:{}",
+            rule.id, rule.class, rule.title, rule.file, rule.line
+        )
     })
 }

@@ -5,6 +5,7 @@ use rapsheet_ingest::job::JobState;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::node_lines::{self, LinesAround};
 use super::reply;
 use crate::assessments::{Freshness, Standing};
 use crate::base::error::Result;
@@ -27,6 +28,8 @@ const STANDINGS: usize = 20;
 pub struct JobTriage {
     /// The lines around the cause.
     pub context: Vec<LogLine>,
+    #[serde(flatten)]
+    pub around: LinesAround,
     /// What the recent jobs say of the first 20 nodes where it arose.
     pub standings: Vec<Standing>,
     /// The fixes that are for this job, the most limited first.
@@ -83,6 +86,7 @@ pub async fn get(
         standings,
         reply: Some(reply::write(cluster, job, cause, known_fixes.first())),
         disagreement: disagreement(job, cause),
+        around: node_lines::of_job(sources, cluster, job).await?,
         context,
         known_fixes,
         similar,

@@ -6,6 +6,7 @@ pub mod breakdown;
 pub mod job;
 pub mod map;
 pub mod node;
+pub mod node_lines;
 pub mod offenders;
 pub mod onset;
 pub mod overview;

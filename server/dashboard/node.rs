@@ -17,6 +17,8 @@ use crate::dashboard::Sources;
 use crate::jobs::failed_runs::FailedRun;
 use crate::jobs::{failed_runs, on_node};
 use crate::nodes::events::{EventFilter, NodeEvent};
+use crate::nodes::gpus::{self, Gpu};
+use crate::nodes::lines::{self, LineFilter, NodeLine};
 use crate::nodes::topology::SwitchView;
 use crate::nodes::{Directory, Node, events, topology};
 
@@ -51,6 +53,11 @@ pub struct NodeHistory {
     pub jobs_by_day: Vec<NodeDay>,
     pub events: Vec<NodeEvent>,
     pub event_count: i64,
+    /// What its own log says, a storm to an entry.
+    pub node_lines: Vec<NodeLine>,
+    /// The GPUs that it has, and then those that it had.
+    #[serde(rename = "gpus")]
+    pub known_gpus: Vec<Gpu>,
     /// The others on its blade, else those next to it by name.
     pub neighbours: Vec<NodeBrief>,
 }
@@ -123,6 +130,7 @@ pub async fn history(
     let jobs_by_day = days.sorted_by(|a, b| b.day.cmp(&a.day)).collect();
 
     let own_events = EventFilter { node: Some(node.name.to_string()), ..EventFilter::default() };
+    let own_lines = LineFilter { node: own_events.node.clone(), class: None };
     let newest = Paging { limit: Some(limit as u32), cursor: None };
     Ok(NodeHistory {
         name: node.name.clone(),
@@ -141,6 +149,8 @@ pub async fn history(
         jobs_by_day,
         events: events::list(&sources.db, &sources.names, cluster, &own_events, &newest).await?.items,
         event_count: on_node::event_count(&sources.db, node).await?,
+        node_lines: lines::list(&sources.db, cluster, &directory, &own_lines, &newest).await?.items,
+        known_gpus: gpus::of_node(&sources.db, cluster, &directory, node).await?,
         neighbours: neighbours(&directory, node).map(|other| NodeBrief::new(other, assessment)).collect(),
     })
 }

@@ -13,6 +13,7 @@ use crate::assessments::{
 use crate::base::error::Result;
 use crate::clusters::Cluster;
 use crate::dashboard::Sources;
+use crate::jobs::stalls::{self, Stall};
 
 /// The most entries in each of the overview's lists.
 const SHOWN: usize = 6;
@@ -56,6 +57,9 @@ pub struct Overview {
     /// Those that are back again or new.
     pub signatures: Vec<signatures::Summary>,
     pub activity: Activity,
+    /// Running jobs that have stalled, the costliest first.
+    pub stalls: Vec<Stall>,
+    pub stall_count: usize,
 }
 
 pub async fn summaries(
@@ -84,7 +88,10 @@ pub async fn overview(
         (finding.out_since.is_some(), finding.status != Status::Relapsed, finding.status != Status::New)
     };
     let failed_drains = assessment.outcomes.iter().filter(|outcome| outcome.effect == Effect::DidNotStop);
+    let stalls = stalls::current(&sources.db, cluster.id).await?;
     Ok(Overview {
+        stall_count: stalls.len(),
+        stalls: stalls.into_iter().take(SHOWN).collect(),
         summary: summarize(sources, cluster, &assessment).await?,
         findings: assessment.findings.iter().sorted_by_key(urgency).take(SHOWN).map_into().collect(),
         to_check: assessment.to_check.iter().take(SHOWN).cloned().collect(),

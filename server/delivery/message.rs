@@ -28,6 +28,7 @@ pub enum AlertKind {
     Spike,
     SignatureBack,
     UploadsStopped,
+    Stall,
     Test,
 }
 

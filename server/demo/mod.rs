@@ -2,6 +2,7 @@
 
 mod job;
 mod machine;
+mod node_logs;
 mod season;
 mod story;
 mod symptoms;
@@ -69,7 +70,7 @@ async fn top_up(app: &App, cluster: &Cluster) -> Result<()> {
             intake::store_records(&app.intake, batch.iter().map(|job| job.record(cluster)).collect()).await?;
         }
     }
-    Ok(())
+    node_logs::top_up(app, cluster, from..=now).await
 }
 
 async fn create(app: &App) -> anyhow::Result<Cluster> {

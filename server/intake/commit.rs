@@ -68,7 +68,7 @@ pub(super) async fn commit(
         placed.push(outcome);
     }
     let runs = run_set.finish(placed.iter_mut().flatten());
-    let (runs, results) = save::diagnose_changed(intake, &contexts, runs).await?;
+    let (runs, results) = save::diagnose_changed(intake, &mut tx, &contexts, runs).await?;
     let outcome = |placed: Placed| {
         let (open, result) = (&runs[placed.run], &results[placed.run]);
         let context = contexts.of(&open.run);

@@ -64,7 +64,7 @@ pub async fn correct(
     let verb = if correction.is_some() { "corrected" } else { "withdrew the correction of" };
     audit::record(&mut *tx, by, &format!("{verb} the job {} on {}", open.run.job_id, cluster.name)).await?;
     (open.correction, open.stale) = (correction, true);
-    let (runs, results) = save::diagnose_changed(intake, &contexts, vec![open]).await?;
+    let (runs, results) = save::diagnose_changed(intake, &mut tx, &contexts, vec![open]).await?;
     if runs[0].correction.is_some() && !results.iter().flatten().any(|result| result.diagnosis.failed) {
         return Err(Error::Conflict("this run did not fail, so it has nothing to correct".into()));
     }

@@ -4,8 +4,11 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Diagnosis;
+use rapsheet_ingest::job::Facts;
+use rapsheet_ingest::node_log::NodeFault;
 use rapsheet_ingest::nodes::NodeName;
 use rapsheet_ingest::{Catalogue, Evidence};
 use sqlx::PgConnection;
@@ -31,6 +34,9 @@ pub(super) struct OpenRun {
     pub correction: Option<Correction>,
     /// Something besides the row has changed, so the diagnosis is due again.
     pub stale: bool,
+    /// These two are read just before it is diagnosed.
+    pub stalled_at: Option<DateTime<Utc>>,
+    pub node_faults: Vec<NodeFault>,
 }
 
 pub(super) struct OpenLog {
@@ -50,7 +56,16 @@ pub(super) struct DiagnosisResult {
 
 impl OpenRun {
     pub fn new(run: Run) -> Self {
-        Self { run, as_stored: None, new_hosts: None, logs: Vec::new(), correction: None, stale: true }
+        Self {
+            run,
+            as_stored: None,
+            new_hosts: None,
+            logs: Vec::new(),
+            correction: None,
+            stale: true,
+            stalled_at: None,
+            node_faults: Vec::new(),
+        }
     }
 
     /// Adds their logs and corrections to runs that are locked.
@@ -72,9 +87,8 @@ impl OpenRun {
                 .collect(),
             correction: corrections.remove(&run.id),
             as_stored: Some(run.clone()),
-            new_hosts: None,
             stale: false,
-            run,
+            ..Self::new(run)
         };
         Ok(runs.into_iter().map(open).collect())
     }
@@ -89,7 +103,9 @@ impl OpenRun {
         let sorted = self.logs.iter().sorted_by_key(|log| (log.row.pasted, &log.row.name));
         let distinct = sorted.unique_by(|log| &log.row.hash).collect_vec();
         let uploaded = &distinct[..distinct.partition_point(|log| !log.row.pasted)];
-        let diagnose = |logs: &[&OpenLog]| diagnose_logs(catalogue, context, &self.run, logs.iter().copied());
+        let facts =
+            Facts { stalled_at: self.stalled_at, node_faults: self.node_faults.clone(), ..self.run.facts() };
+        let diagnose = |logs: &[&OpenLog]| diagnose_logs(catalogue, context, &facts, logs.iter().copied());
         // What was pasted counts only while the job's own logs show no cause.
         let (mut result, mut error) = diagnose(uploaded);
         let has_cause = result.diagnosis.cause.as_ref().is_some_and(|cause| cause.file.is_some());
@@ -118,7 +134,7 @@ impl OpenRun {
     /// The diagnosis of one of its logs alone.
     pub fn diagnose_only(&self, catalogue: &Catalogue, context: &ClusterContext, hash: &[u8]) -> Diagnosis {
         let log = self.logs.iter().rfind(|log| log.row.hash == hash);
-        diagnose_logs(catalogue, context, &self.run, log.into_iter()).0.diagnosis
+        diagnose_logs(catalogue, context, &self.run.facts(), log.into_iter()).0.diagnosis
     }
 }
 
@@ -126,7 +142,7 @@ impl OpenRun {
 fn diagnose_logs<'l>(
     catalogue: &Catalogue,
     context: &ClusterContext,
-    run: &Run,
+    facts: &Facts,
     logs: impl Iterator<Item = &'l OpenLog>,
 ) -> (DiagnosisResult, Option<String>) {
     let (usable, unusable): (Vec<_>, Vec<_>) = logs.partition_map(|log| match log.evidence() {
@@ -134,9 +150,9 @@ fn diagnose_logs<'l>(
         None => itertools::Either::Right(log.row.name.as_str()),
     });
     let usable = usable.iter().map(|(name, evidence)| (*name, evidence.as_ref())).collect_vec();
-    let (facts, aliases) = (run.facts(), context.directory.aliases());
+    let aliases = context.directory.aliases();
     let diagnose = |logs: &[(&str, &Evidence)]| {
-        let diagnosis = rapsheet_ingest::diagnose(catalogue, logs, &facts, aliases);
+        let diagnosis = rapsheet_ingest::diagnose(catalogue, logs, facts, aliases);
         let mut proven = rapsheet_ingest::proven_aliases(logs);
         // Spellings of one name form a node without a proof.
         proven.retain(|(a, b)| a.stem() != b.stem());

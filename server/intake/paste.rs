@@ -106,7 +106,7 @@ pub async fn undo(intake: &Intake, log_ids: &[i64], by: &str) -> Result<Vec<Stri
         open.stale = true;
         kept.push(open);
     }
-    let (kept, results) = save::diagnose_changed(intake, &contexts, kept).await?;
+    let (kept, results) = save::diagnose_changed(intake, &mut tx, &contexts, kept).await?;
     save::write(intake, tx, kept, results).await?;
 
     for (run, pairs) in &taught {

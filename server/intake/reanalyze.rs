@@ -175,7 +175,7 @@ pub(super) async fn rediagnose(
         }
     }
     let mut stored: HashMap<_, _> = failures::diagnoses(&mut *tx, &run_ids).await?.into_iter().collect();
-    let (runs, results) = save::diagnose_changed(intake, &contexts, runs).await?;
+    let (runs, results) = save::diagnose_changed(intake, &mut tx, &contexts, runs).await?;
 
     let (mut changes, mut signatures) = (Vec::new(), Vec::new());
     for (OpenRun { run, .. }, result) in runs.iter().zip(results.iter().flatten()) {

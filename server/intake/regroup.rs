@@ -1,5 +1,6 @@
 //! Diagnoses runs again after aliases change: an origin may now be in its run's allocation under
-//! another name, or turn out not to be. Each step is one transaction, so a kill loses nothing.
+//! another name, or turn out not to be. Runs that a node's fault bears on join the same queue.
+//! Each step is one transaction, so a kill loses nothing.
 
 use std::time::Duration;
 
@@ -89,6 +90,11 @@ async fn queue_runs(db: &PgPool) -> Result<bool> {
              select run_id from runs join diagnoses on run_id = runs.id
              where has_log and name_ids && $3 and diagnosis -> 'bystanders' ?| $4
              union
+             -- It held one of them, which logged a fault under another name.
+             select run_id from node_lines l join runs on name_ids && $3 join failures on run_id = runs.id
+             where l.name_id = any($3) and ends_jobs
+               and first_at between coalesce(started_at, ended_at) - interval '1 hour' and ended_at + interval '1 hour'
+             union
              -- A name that it lost may be all that put a host outside the allocation.
              select run_id from failures join diagnoses using (run_id) join runs on runs.id = run_id
              where cardinality($5::text[]) > 0 and failures.cluster_id = $2
@@ -132,7 +138,7 @@ async fn rediagnose_batch(intake: &Intake) -> Result<bool> {
     dequeue.execute(&mut *tx).await?;
     let mut runs = OpenRun::load(&mut tx, stored).await?;
     runs.iter_mut().for_each(|open| open.stale = true);
-    let (runs, mut results) = save::diagnose_changed(intake, &contexts, runs).await?;
+    let (runs, mut results) = save::diagnose_changed(intake, &mut tx, &contexts, runs).await?;
     // These logs have taught their aliases already, and teaching more could go on for ever.
     results.iter_mut().flatten().for_each(|result| result.new_aliases.clear());
     save::write(intake, tx, runs, results).await?;

@@ -7,11 +7,13 @@ use sqlx::PgPool;
 
 use crate::base::error::Result;
 use crate::jobs::logs;
+use crate::nodes::lines;
 
 /// Several servers share the work. Without `keep`, logs are kept for ever.
 pub async fn expire(db: PgPool, keep: Option<Duration>) -> Result<()> {
     let keep = keep.and_then(|keep| TimeDelta::from_std(keep).ok());
     let Some(before) = keep.and_then(|keep| Utc::now().checked_sub_signed(keep)) else { return Ok(()) };
+    lines::expire(&db, before).await?;
     let mut logs = 0;
     while let count @ 1.. = logs::expire_some(&db, before).await? {
         logs += count;

@@ -11,8 +11,8 @@ use rapsheet_ingest::job::ClusterName;
 use sqlx::types::Json;
 use sqlx::{PgConnection, PgTransaction};
 
-use super::hosts;
 use super::open_run::{DiagnosisResult, OpenRun};
+use super::{hosts, node_faults};
 use crate::base::error::Result;
 use crate::clusters;
 use crate::clusters::Cluster;
@@ -64,9 +64,11 @@ impl ClusterContexts {
 /// Gives the runs back, and for each its new diagnosis if it has changed.
 pub(super) async fn diagnose_changed(
     intake: &Intake,
+    tx: &mut PgConnection,
     contexts: &ClusterContexts,
     mut runs: Vec<OpenRun>,
 ) -> Result<(Vec<OpenRun>, Vec<Option<DiagnosisResult>>)> {
+    node_faults::load(tx, contexts, &mut runs).await?;
     let (intake, contexts) = (intake.clone(), contexts.clone());
     let diagnose_all = move || {
         let diagnose = |open: &mut OpenRun| {

@@ -15,4 +15,5 @@ pub mod lookup;
 pub mod occurrences;
 pub mod on_node;
 pub mod runs;
+pub mod stalls;
 pub mod totals;

@@ -128,6 +128,8 @@ impl Run {
             steps: self.steps().to_vec(),
             failed_node: self.failed_node.as_ref().and_then(|name| name.parse().ok()),
             never_started: self.never_started,
+            ended_at: self.ended_at,
+            ..Facts::default()
         }
     }
 

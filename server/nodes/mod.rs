@@ -5,7 +5,9 @@ pub mod aliases;
 pub mod changes;
 mod directory;
 pub mod events;
+pub mod gpus;
 mod grouping;
+pub mod lines;
 pub mod topology;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -6,6 +6,7 @@ use askama::Template;
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::job::EventKind;
+use rapsheet_ingest::node_log::pci_address;
 use rapsheet_ingest::{Glossary, SafeText};
 
 use super::outside::Outside;
@@ -14,6 +15,8 @@ use crate::clusters::Cluster;
 use crate::dashboard::Sources;
 use crate::dashboard::node::{NodeFailure, NodeHistory};
 use crate::jobs::failures;
+use crate::nodes::gpus::Gpu;
+use crate::nodes::lines::NodeLine;
 
 #[derive(Template)]
 #[template(path = "report/ticket.txt")]
@@ -47,17 +50,34 @@ pub async fn write(sources: &Sources, cluster: &Cluster, node: &NodeHistory) -> 
 
     let events = node.events.iter().rev().filter(|event| event.kind != EventKind::Note);
     let (faults, actions): (Vec<_>, Vec<_>) = events.partition(|event| event.kind == EventKind::Fault);
-    let faults = faults.into_iter().map(|fault| Occurrence {
-        at: fault.at,
-        source: "reported fault".into(),
-        error: outside.fault(fault.signature.as_deref(), &fault.note),
+    let faults = faults.into_iter().map(|fault| {
+        let Some(line) = node.node_lines.iter().rfind(|line| line.event_id == Some(fault.id)) else {
+            let error = outside.fault(fault.signature.as_deref(), &fault.note);
+            return Occurrence { at: fault.at, source: "reported fault".into(), error };
+        };
+        Occurrence::logged(sources, &outside.glossary, line, "node log")
     });
+    let elsewhere = node.known_gpus.iter().filter(|gpu| gpu.place_in(&node.name).is_some());
+    let elsewhere = elsewhere.flat_map(|gpu| gpu.faults(&node.name, false)).map(|line| {
+        Occurrence::logged(sources, &outside.glossary, line, &format!("the same GPU while in {}", line.node))
+    });
+    let faults = faults.chain(elsewhere);
     let occurrences = failures.chain(faults).sorted_by_key(|each| each.at).collect();
     let actions = actions.into_iter().map(|action| (action.at, action.kind)).collect();
     Ok(Ticket { cluster, node, occurrences, actions }.render()?)
 }
 
 impl Occurrence {
+    fn logged(sources: &Sources, glossary: &Glossary, line: &NodeLine, source: &str) -> Self {
+        let signature = sources.catalogue.node_rule(&line.rule).map(|rule| rule.signature(&line.detail).id);
+        let times = if line.count > 1 { format!(", {} times", line.count) } else { String::new() };
+        Self {
+            at: line.first_at.unwrap_or(line.received_at),
+            source: format!("{source}{times}"),
+            error: glossary.error(signature.as_deref(), &line.text),
+        }
+    }
+
     fn of(glossary: &Glossary, failure: &NodeFailure, here_alone: bool) -> Self {
         // A site's rule may take any text for a GPU.
         let is_address =
@@ -74,6 +94,28 @@ impl Occurrence {
 }
 
 impl Ticket<'_> {
+    /// The GPUs that have had a fault or that a failure names, each in a line of parts that were checked when read.
+    fn gpus(&self) -> Vec<String> {
+        let named = self.node.gpus().into_iter().filter_map(|(gpu, _)| pci_address(gpu)).collect_vec();
+        let describe = |gpu: &Gpu| {
+            let slot = gpu.place_in(&self.node.name).map(|place| place.address.as_ref());
+            let has_failed = |here| !gpu.faults(&self.node.name, here).is_empty();
+            let place = match slot {
+                Some(address)
+                    if has_failed(true)
+                        || has_failed(false)
+                        || address.is_some_and(|at| named.contains(at)) =>
+                {
+                    address.map_or("address unknown", String::as_str)
+                }
+                None if has_failed(true) => "since taken out",
+                _ => return None,
+            };
+            Some(format!("serial {}, {}, {place}", gpu.serial.as_deref().unwrap_or("unknown"), gpu.uuid))
+        };
+        self.node.known_gpus.iter().filter_map(describe).collect()
+    }
+
     fn is_cut(&self) -> bool {
         self.node.failure_count > self.node.failures.len() as i64
             || self.node.event_count > self.node.events.len() as i64

@@ -23,7 +23,7 @@ const POLICY: &[(&str, &[&str])] = &[
     (r"(PATCH|DELETE) /clusters/\{\}", ADMINS),
     (r"DELETE /clusters/\{\}/jobs/\{\}", ADMINS),
     (r"GET /openapi.json|GET /clusters/\{\}(/exclude)?", EVERYONE),
-    (r"POST /jobs|PUT .*/logs/\{\}|POST .*/events", UPLOADERS),
+    (r"POST /jobs|PUT .*/logs/\{\}|POST .*/events|POST .*/node-logs|PUT .*/quiet-jobs", UPLOADERS),
     (r"GET .*/logs/\{\}.*", STAFF),
     (r"GET .*|POST /diagnose(/file)?", READERS),
     (r".*", STAFF),

@@ -4,7 +4,7 @@ mod cluster_name;
 mod delivery;
 mod epilog;
 mod logs;
-mod site;
+pub mod site;
 mod slurm;
 mod spool;
 mod upload;

@@ -193,3 +193,23 @@ fn one_users_failures_a_usual_level_and_a_new_cluster_are_no_spike() {
         assert_eq!(settled(&server, &hook), [""; 0]);
     }
 }
+
+#[test]
+fn a_run_that_stalls_twice_is_told_of_once_and_in_none_of_its_own_words() {
+    let (server, hook) = watched();
+    let started_at = hours_ago(9);
+    let report = |hours: &[i64]| {
+        let jobs = hours.iter().map(|&hours| {
+            json!({"job_id": "7", "name": "private", "nodes": "n[1-4]", "started_at": started_at,
+                   "last_output_at": hours_ago(hours), "sign": "error", "error": "private", "origin": "n2"})
+        });
+        server.send("PUT", "/api/v1/clusters/lab/quiet-jobs", &[], &crate::support::ndjson(jobs)).ok();
+    };
+    report(&[5]);
+    let alert = &hook.wait_for_json(1)[0];
+    assert_eq!([&alert["kind"], &alert["nodes"]], ["stall", "n2"]);
+    assert!(!alert.to_string().contains("private"));
+    report(&[]);
+    report(&[1]);
+    assert_eq!(settled(&server, &hook), ["lab: job 7 has stalled"]);
+}

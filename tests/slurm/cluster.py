@@ -89,11 +89,11 @@ class Cluster:
     def stop_slurmdbd(self) -> None:
         stop(self.slurmdbd)
 
-    def start_collector(self) -> None:
+    def start_collector(self, *more: str) -> None:
         options = ["--spool", str(self.spool), "--settle=1s", "--sweep-interval=3s", "--glob=*-%j.err"]
         variables = self.environment | self.https | {"RAPSHEET_TOKEN": TOKEN, "RAPSHEET_MIN_FREE": "0"}
         self.collector = self.machine.start(
-            "collector", self.machine.binary, "collect", *options, **variables
+            "collector", self.machine.binary, "collect", *options, *more, **variables
         )
 
     def slurm(self, *command: str) -> str:

@@ -59,7 +59,7 @@ impl Client {
     }
 }
 
-fn to_ndjson(records: impl IntoIterator<Item = impl Serialize>) -> Vec<u8> {
+pub(super) fn to_ndjson(records: impl IntoIterator<Item = impl Serialize>) -> Vec<u8> {
     let mut body = Vec::new();
     for record in records {
         serde_json::to_writer(&mut body, &record).expect("a record is plain data");

@@ -5,6 +5,7 @@ mod args;
 mod batch;
 mod error;
 mod log;
+mod node_log;
 
 use std::io::Read;
 use std::thread;
@@ -14,6 +15,7 @@ pub use args::ClientArgs;
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use error::ClientError;
 pub use log::CompressedLog;
+pub use node_log::Sieve;
 use serde::de::DeserializeOwned;
 use ureq::http::Response;
 use ureq::typestate::WithBody;

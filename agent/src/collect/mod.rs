@@ -4,6 +4,7 @@
 
 mod cut;
 mod ending;
+mod follow;
 mod gather;
 mod ledger;
 mod log_file;
@@ -19,6 +20,7 @@ mod spool;
 mod sweep;
 mod upload;
 mod variables;
+mod watch;
 
 pub use ending::Ending;
 pub use send::send_log;

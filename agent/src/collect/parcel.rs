@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 use rapsheet_ingest::job::{ClusterName, EventRecord, JobRecord};
+use rapsheet_ingest::node_log;
 use serde::{Deserialize, Serialize};
 
 use super::spool::{Spool, Stage, write_json};
@@ -16,6 +17,7 @@ const MANIFEST: &str = "parcel.json";
 pub enum Parcel {
     Run { record: Box<JobRecord>, logs: Vec<ParcelLog> },
     Events { cluster: ClusterName, events: Vec<EventRecord> },
+    NodeLog { cluster: ClusterName, options: node_log::Options, text: String },
 }
 
 /// What is said of one log beside its bytes.

@@ -65,6 +65,14 @@ impl Collector {
                 Some(Parcel::Events { cluster, events }) => {
                     self.close(name, self.send_events(cluster, &events)?)?
                 }
+                Some(Parcel::NodeLog { cluster, options, text }) => {
+                    match self.client.post_node_log(&self.cluster(cluster), &options, &text) {
+                        Err(refusal @ ClientError::Refused { .. }) => {
+                            self.close(name, Some(refusal.to_string()))?
+                        }
+                        sent => self.close(name, sent.map(|_| None)?)?,
+                    }
+                }
                 None => {}
             }
         }

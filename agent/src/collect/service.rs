@@ -9,6 +9,7 @@ use anyhow::ensure;
 use backon::BackoffBuilder;
 use rapsheet_ingest::Catalogue;
 
+use super::follow::Follower;
 use super::ledger::Ledger;
 use super::readers::Readers;
 use super::send::SendCursor;
@@ -39,6 +40,8 @@ impl Collector {
         rules_dir: Option<PathBuf>,
         client: Client,
     ) -> anyhow::Result<Self> {
+        let follows_some = !settings.syslog.is_empty() || settings.journal.is_some();
+        ensure!(follows_some || !settings.only_node_logs, "--only-node-logs needs --syslog or --journal");
         let spool = Spool::at(&settings.spool);
         Ok(Self {
             _lock: spool.claim()?,
@@ -60,18 +63,30 @@ impl Collector {
         let round = self.settings.settle.max(IDLE);
         thread::scope(|scope| {
             scope.spawn(|| self.keep_sending());
-            scope.spawn(|| repeat(round, "ask the accounting database", || self.release_held()));
-            scope.spawn(|| repeat(self.settings.sweep_interval.max(IDLE), "sweep", || self.sweep()));
             scope.spawn(|| {
                 repeat(self.settings.sweep_interval.max(IDLE), "list refusals", || self.recall_refused())
             });
+            if self.settings.only_node_logs {
+                self.keep_following(round);
+            }
+            scope.spawn(|| self.keep_following(round));
+            if !self.settings.watch_interval.is_zero() {
+                scope.spawn(|| {
+                    repeat(self.settings.watch_interval.max(IDLE), "watch running jobs", || self.watch())
+                });
+            }
+            scope.spawn(|| repeat(round, "ask the accounting database", || self.release_held()));
+            scope.spawn(|| repeat(self.settings.sweep_interval.max(IDLE), "sweep", || self.sweep()));
             repeat(round, "read the spool", || Ok(self.gather(scope)?))
         })
     }
 
     /// Sweeps, and sends all that has ended. Fails if anything could not be delivered.
     pub fn run_once(&self) -> anyhow::Result<()> {
-        warn_if_failed("sweep", self.sweep());
+        warn_if_failed("follow nodes' logs", self.follow(&mut Follower::default()));
+        if !self.settings.only_node_logs {
+            warn_if_failed("sweep", self.sweep());
+        }
         let refused_before = self.spool.list(Stage::Refused)?.len();
         let noted = self.spool.list(Stage::Incoming)?;
         let waiting = || noted.iter().filter(|name| self.spool.entry(Stage::Incoming, name).exists()).count();
@@ -89,6 +104,11 @@ impl Collector {
         let refused = self.spool.list(Stage::Refused)?.len().saturating_sub(refused_before);
         ensure!(refused == 0, "{refused} set aside in {}", self.spool.folder(Stage::Refused).display());
         Ok(())
+    }
+
+    fn keep_following(&self, round: Duration) -> ! {
+        let mut follower = Follower::default();
+        repeat(round, "follow nodes' logs", || self.follow(&mut follower))
     }
 
     fn keep_sending(&self) -> ! {

@@ -46,6 +46,41 @@ pub struct Settings {
     #[arg(long, env = "RAPSHEET_SWEEP_INTERVAL", value_name = "TIME", default_value = "2m")]
     #[arg(value_parser = humantime::parse_duration)]
     pub sweep_interval: Duration,
+
+    /// Follow these files of the nodes' syslog, such as /var/log/hosts/*.log
+    #[arg(long, env = "RAPSHEET_SYSLOG", value_name = "GLOB,...", value_delimiter = ',')]
+    #[arg(value_parser = parse_syslog)]
+    pub syslog: Vec<String>,
+
+    /// Follow the journal in this directory, such as /var/log/journal/remote
+    #[arg(long, env = "RAPSHEET_JOURNAL", value_name = "DIR")]
+    pub journal: Option<PathBuf>,
+
+    /// Believe the tag `kernel:` in syslog lines that show no facility. Only for files that users
+    /// cannot write to with `logger -t kernel`
+    #[arg(long, env = "RAPSHEET_TRUST_KERNEL_TAG", value_parser = clap::builder::FalseyValueParser::new())]
+    pub trust_kernel_tag: bool,
+
+    /// Collect no jobs: for a log host that is not Slurm's controller
+    #[arg(long, env = "RAPSHEET_ONLY_NODE_LOGS", value_parser = clap::builder::FalseyValueParser::new())]
+    pub only_node_logs: bool,
+
+    /// How often to look at the logs of running jobs; 0s for never
+    #[arg(long, env = "RAPSHEET_WATCH_INTERVAL", value_name = "TIME", default_value = "1m")]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub watch_interval: Duration,
+
+    /// The least silence after which a job that wrote steadily has stalled
+    #[arg(long, env = "RAPSHEET_STALL_AFTER", value_name = "TIME", default_value = "15m")]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub stall_after: Duration,
+}
+
+fn parse_syslog(text: &str) -> Result<String, String> {
+    let whole = std::path::absolute(text.trim()).map_err(|error| error.to_string())?;
+    let whole = if whole.is_dir() { whole.join("**/*") } else { whole }.display().to_string();
+    glob::Pattern::new(&whole).map_err(|error| error.to_string())?;
+    Ok(whole)
 }
 
 fn parse_glob(text: &str) -> Result<String, String> {

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use rapsheet_ingest::job::ClusterName;
-use rapsheet_ingest::records::Format;
 
 use super::source::Source;
 use super::summary::{Count, Summary};
@@ -49,7 +48,7 @@ impl Progress {
         self.summary().replace(count, number)
     }
 
-    pub fn start_file(&self, format: Format) {
+    pub fn start_file(&self, format: impl Display) {
         self.summary().add_file(format);
     }
 

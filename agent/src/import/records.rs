@@ -4,15 +4,18 @@ use encoding_rs_io::DecodeReaderBytes;
 use indicatif::ProgressBar;
 use rapsheet_ingest::job::{JobRecord, JobState};
 use rapsheet_ingest::records::{self, BadRow, Format, ReadError, Reader, Record};
-use rapsheet_ingest::unpack::Refusal;
+use rapsheet_ingest::unpack::{Refusal, peek};
 
 use super::batch::{Batch, Batches, Route};
 use super::clusters::{Clusters, Destination};
 use super::lanes::{Lane, Lanes, Stopped};
 use super::source::Source;
 use super::summary::Count;
-use super::{Import, lanes, logs, topology};
+use super::{Import, lanes, logs, node_logs, topology};
 use crate::client::ClientError;
+
+/// How much of a file tells whether it is a node's log.
+const HEAD: u64 = 16 << 10;
 
 #[derive(PartialEq, Eq)]
 pub enum Attempt {
@@ -25,7 +28,13 @@ pub enum Attempt {
 pub fn send(import: &Import, source: &Source) -> Result<Attempt, ClientError> {
     let progress = &import.progress;
     let bytes_before = progress.bar.position();
-    let opened = open(import, source, &progress.bar);
+    let opened = match source.open(&progress.bar).and_then(|input| peek(DecodeReaderBytes::new(input), HEAD))
+    {
+        Ok((head, input)) if node_logs::is_one(import, source, &head) => {
+            return node_logs::send(import, source, input).map(|()| Attempt::Done);
+        }
+        input => input.map_err(ReadError::Io).and_then(|(_, input)| records::read(input, import.options)),
+    };
     let holds_no_records = match &opened {
         Ok(reader) => logs::is_in_folder_of_job(source) && may_be_a_jobs_output(reader.input_format()),
         Err(error) if is_known_format(error) => source.is_in_folder() && logs::may_be_of_job(source),

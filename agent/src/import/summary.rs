@@ -5,7 +5,6 @@ use std::fmt;
 
 use indicatif::HumanCount;
 use rapsheet_ingest::job::ClusterName;
-use rapsheet_ingest::records::Format;
 
 /// The summary's lines, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -18,6 +17,12 @@ pub enum Count {
     Nodes,
     #[strum(to_string = "Switches with nodes stored")]
     Switches,
+    #[strum(to_string = "Lines of nodes' logs stored")]
+    NodeLines,
+    #[strum(to_string = "Faults among them that anybody could have written (see --trust-kernel-tag)")]
+    UnprovenFaults,
+    #[strum(to_string = "Lines among them whose time is unknown")]
+    UndatedLines,
     #[strum(to_string = "Logs stored")]
     Logs,
     #[strum(to_string = "Records sent to another cluster, which they name")]
@@ -62,7 +67,7 @@ impl Summary {
         self.counts.insert(count, number).is_some()
     }
 
-    pub fn add_file(&mut self, format: Format) {
+    pub fn add_file(&mut self, format: impl fmt::Display) {
         *self.files_by_format.entry(format.to_string()).or_default() += 1;
     }
 

@@ -53,7 +53,7 @@ impl Zone {
 }
 
 /// As for the C library, `TZ` holds a name or a path, and goes before `/etc/localtime`.
-fn machine_zone() -> Option<Tz> {
+pub fn machine_zone() -> Option<Tz> {
     let name = match env::var("TZ") {
         Ok(zone) if !zone.ends_with("/etc/localtime") => zone,
         _ => iana_time_zone::get_timezone().unwrap_or_default(),

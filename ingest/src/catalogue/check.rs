@@ -12,7 +12,12 @@ impl Catalogue {
     pub fn check(&self) -> Vec<RuleError> {
         let in_rules = self.rules.iter().flat_map(|rule| self.check_rule(rule));
         let in_syntax = self.syntax.iter().flat_map(|set| &set.members).flat_map(check_syntax);
-        in_rules.chain(in_syntax).sorted_by_key(|error| (error.file.clone(), error.line)).collect()
+        let in_node_rules = self.node_rules().iter().flat_map(|rule| self.for_nodes.check(rule));
+        in_rules
+            .chain(in_syntax)
+            .chain(in_node_rules)
+            .sorted_by_key(|error| (error.file.clone(), error.line))
+            .collect()
     }
 
     fn check_rule(&self, rule: &Rule) -> Vec<RuleError> {

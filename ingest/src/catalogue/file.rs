@@ -7,7 +7,7 @@ use toml::Spanned;
 
 use super::pattern::Pattern;
 use super::syntax::{Role, Syntax};
-use super::{Kind, Rule};
+use super::{Kind, NodeRule, Rule};
 
 /// A mistake in a rule file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -57,31 +57,38 @@ impl Syntax {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Tables<R, S> {
+struct Tables<R, S, N> {
     #[serde(default = "Vec::new")]
     rule: Vec<R>,
     #[serde(default = "Vec::new")]
     syntax: Vec<S>,
+    #[serde(default = "Vec::new")]
+    node_rule: Vec<N>,
 }
 
 pub(super) struct RuleFile {
     pub rules: Vec<Rule>,
     pub syntax: Vec<Syntax>,
+    pub node_rules: Vec<NodeRule>,
 }
 
 impl RuleFile {
     pub fn parse(name: &str, text: &str) -> Result<Self, RuleError> {
         let newlines: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let line_of = |offset| newlines.partition_point(|&newline| newline < offset) + 1;
-        let tables: Tables<Spanned<Rule>, Spanned<Syntax>> =
-            toml::from_str(text).map_err(|error| RuleError {
+        let tables: Tables<Spanned<Rule>, Spanned<Syntax>, Spanned<NodeRule>> = toml::from_str(text)
+            .map_err(|error| RuleError {
                 file: name.into(),
                 line: error.span().map(|span| line_of(span.start)),
                 message: error.message().into(),
             })?;
         let rule = tables.rule.into_iter().map(|rule| (line_of(rule.span().start), rule.into_inner()));
         let syntax = tables.syntax.into_iter().map(|one| (line_of(one.span().start), one.into_inner()));
-        Self::new(name, Tables { rule: rule.collect(), syntax: syntax.collect() })
+        let node_rule = tables.node_rule.into_iter().map(|one| (line_of(one.span().start), one.into_inner()));
+        Self::new(
+            name,
+            Tables { rule: rule.collect(), syntax: syntax.collect(), node_rule: node_rule.collect() },
+        )
     }
 
     /// Reads a file as `build.rs` compiled it in.
@@ -93,17 +100,26 @@ impl RuleFile {
         };
         let mut file = Self::new(name, serde_json::from_str(json).map_err(wrong)?)?;
         file.rules.iter_mut().for_each(|rule| rule.builtin = true);
+        file.node_rules.iter_mut().for_each(|rule| rule.builtin = true);
         Ok(file)
     }
 
-    fn new(name: &str, tables: Tables<(usize, Rule), (usize, Syntax)>) -> Result<Self, RuleError> {
+    fn new(
+        name: &str,
+        tables: Tables<(usize, Rule), (usize, Syntax), (usize, NodeRule)>,
+    ) -> Result<Self, RuleError> {
         let rule = |(line, rule): (_, Rule)| {
             let kind = if rule.foreword && rule.kind == Kind::Fallout { Kind::Verdict } else { rule.kind };
             let rule = Rule { file: name.into(), line, kind, ..rule };
             rule.mistake().map(|mistake| rule.error(mistake)).map_or(Ok(rule), Err)
         };
         let syntax = |(line, syntax)| Syntax { file: name.into(), line, ..syntax };
+        let node_rule = |(line, mut rule): (_, NodeRule)| {
+            (rule.file, rule.line) = (name.into(), line);
+            rule.mistake().map(|mistake| rule.error(mistake)).map_or(Ok(rule), Err)
+        };
         Ok(Self {
+            node_rules: tables.node_rule.into_iter().map(node_rule).collect::<Result<_, _>>()?,
             rules: tables.rule.into_iter().map(rule).collect::<Result<_, _>>()?,
             syntax: tables.syntax.into_iter().map(syntax).collect(),
         })
@@ -112,6 +128,7 @@ impl RuleFile {
     /// Compiles every pattern, and gives the first that is wrong.
     pub fn pattern_error(&self) -> Option<RuleError> {
         let in_rules = self.rules.iter().find_map(Rule::pattern_error);
+        let in_rules = in_rules.or_else(|| self.node_rules.iter().find_map(NodeRule::pattern_error));
         in_rules.or_else(|| self.syntax.iter().find_map(Syntax::pattern_error))
     }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod file;
+mod node_rule;
 mod pattern;
 mod rule;
 mod syntax;
@@ -15,6 +16,8 @@ use strum::EnumCount;
 
 pub use self::file::RuleError;
 use self::file::RuleFile;
+pub use self::node_rule::NodeRule;
+use self::node_rule::NodeRules;
 pub(crate) use self::pattern::{Field, Fields};
 pub(crate) use self::rule::Blames;
 pub use self::rule::{Kind, Rule};
@@ -34,6 +37,7 @@ pub struct Catalogue {
     by_id: HashMap<String, usize>,
     syntax: [SyntaxSet; Role::COUNT],
     filter: Filter,
+    for_nodes: NodeRules,
     /// What each of the site's files says, without its layout and comments.
     site_contents: Vec<String>,
 }
@@ -81,12 +85,28 @@ impl Catalogue {
         &self.rules
     }
 
+    /// Every rule in force for nodes' logs.
+    pub fn node_rules(&self) -> &[NodeRule] {
+        &self.for_nodes.all
+    }
+
+    /// The node rule of that id.
+    pub fn node_rule(&self, id: &str) -> Option<&NodeRule> {
+        self.node_rules().iter().find(|rule| rule.id == id)
+    }
+
+    pub(crate) fn for_nodes(&self) -> &NodeRules {
+        &self.for_nodes
+    }
+
     fn with_files(site: Vec<RuleFile>) -> Result<Self, RuleError> {
         let builtin = BUILTIN.iter().map(|(name, json)| RuleFile::builtin(name, json));
         let mut syntax = <[SyntaxSet; Role::COUNT]>::default();
         let (mut rules, mut by_id) = (Vec::<Rule>::new(), HashMap::<String, usize>::new());
+        let mut node_rules = Vec::new();
         for file in site.into_iter().map(Ok).chain(builtin) {
             let file = file?;
+            node_rules.extend(file.node_rules);
             file.syntax.into_iter().for_each(|one| syntax[one.role as usize].members.push(one));
             for rule in file.rules {
                 match by_id.get(&rule.id).map(|&index| &rules[index]) {
@@ -110,7 +130,14 @@ impl Catalogue {
             .enumerate()
             .flat_map(|(index, rule)| rule.phrases.iter().map(move |phrase| (phrase.as_bytes(), index)));
         let filter = Filter::new(phrases);
-        Ok(Self { rules, by_id, syntax, filter, site_contents: Vec::new() })
+        Ok(Self {
+            rules,
+            by_id,
+            syntax,
+            filter,
+            for_nodes: NodeRules::new(node_rules)?,
+            site_contents: Vec::new(),
+        })
     }
 
     pub(crate) fn rule(&self, id: &str) -> Option<&Rule> {

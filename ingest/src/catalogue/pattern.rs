@@ -36,6 +36,7 @@ pub(crate) enum Field {
     File,
     Line,
     Function,
+    Count,
 }
 
 const NAME: &str = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?";

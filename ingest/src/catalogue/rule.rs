@@ -160,21 +160,13 @@ impl Rule {
 
     /// What is wrong with it, short of compiling its patterns.
     pub(super) fn mistake(&self) -> Option<String> {
-        let is_key = |key: &str| {
-            (1..=64).contains(&key.len())
-                && key.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        };
-        let unfit = |phrase: &&String| {
-            !(super::MIN_PHRASE..=super::MAX_PHRASE).contains(&phrase.len()) || phrase.contains(['\n', '\r'])
-        };
         let described = !self.title.is_empty() && self.domain.is_some() && self.advice.is_some();
-        if !is_key(&self.id) || !is_key(self.key()) {
-            Some("an id or signature takes up to 64 lower-case letters, digits and hyphens".into())
+        if let Some(mistake) = id_mistake(&self.id, self.key()) {
+            Some(mistake)
         } else if self.disabled {
             None
-        } else if let Some(phrase) = self.phrases.iter().find(unfit) {
-            let (min, max) = (super::MIN_PHRASE, super::MAX_PHRASE);
-            Some(format!("the phrase {phrase:?} must be one line of {min} to {max} bytes"))
+        } else if let Some(mistake) = phrase_mistake(&self.phrases) {
+            Some(mistake)
         } else if self.phrases.is_empty() && self.states.is_empty() {
             Some("it needs `phrases`".into())
         } else if self.kind.is_trouble() && !described {
@@ -189,4 +181,19 @@ impl Rule {
             None
         }
     }
+}
+
+pub(super) fn id_mistake(id: &str, signature: &str) -> Option<String> {
+    let is_key = |key: &str| {
+        (1..=64).contains(&key.len()) && key.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    (!is_key(id) || !is_key(signature))
+        .then(|| "an id or signature takes up to 64 lower-case letters, digits and hyphens".into())
+}
+
+pub(super) fn phrase_mistake(phrases: &[String]) -> Option<String> {
+    let (min, max) = (super::MIN_PHRASE, super::MAX_PHRASE);
+    let unfit = |phrase: &&String| !(min..=max).contains(&phrase.len()) || phrase.contains(['\n', '\r']);
+    let phrase = phrases.iter().find(unfit)?;
+    Some(format!("the phrase {phrase:?} must be one line of {min} to {max} bytes"))
 }

@@ -2,17 +2,19 @@
 
 mod cause;
 mod explain;
+mod from_nodes;
 mod layout;
 mod machines;
 mod origin;
 mod proof;
-mod signature;
+pub(crate) mod signature;
 mod state;
 mod timeline;
 
 use itertools::Itertools;
 
 pub use self::explain::{Candidate, explain};
+pub(crate) use self::from_nodes::HANG;
 use self::machines::Machines;
 use self::origin::Located;
 pub use self::proof::proven_aliases;
@@ -56,6 +58,10 @@ pub fn diagnose(
         account.cause.domain = domain;
         account.cause.caused_by = CausedBy::usual(domain);
     }
+    let located = Located { origin, scope, why };
+    let (account, Located { origin, scope, why }) =
+        from_nodes::explain(&run, &machines, choice.as_ref(), &account, &located)
+            .unwrap_or((account, located));
     Diagnosis {
         failed: true,
         bystanders: machines.bystanders(&origin),

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::cause::Choice;
-use crate::catalogue::{Catalogue, Rule};
+use crate::catalogue::{Catalogue, NodeRule, Rule};
 use crate::diagnosis::{Cause, Signature};
 use crate::secrets::{hide_in_extract, hide_secrets};
 
@@ -44,6 +44,15 @@ pub(super) fn of_rule(catalogue: &Catalogue, rule: &Rule, detail: &str, message:
     Signature {
         id: id(rule.key(), detail, message),
         title: shorten(&if message.is_empty() { title.to_owned() } else { format!("{title}: {message}") }),
+        advice: rule.advice.clone(),
+        variant: None,
+    }
+}
+
+pub(crate) fn of_node_rule(rule: &NodeRule, detail: &str) -> Signature {
+    Signature {
+        id: id(rule.key(), detail, ""),
+        title: shorten(&rule.title.replace("{detail}", detail)),
         advice: rule.advice.clone(),
         variant: None,
     }

@@ -1,6 +1,8 @@
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::JobState;
+use crate::node_log::NodeFault;
 use crate::nodes::{Hostlist, NodeName};
 
 /// What the scheduler knows of a run, as far as it bears on the diagnosis. All of it may be missing.
@@ -22,6 +24,12 @@ pub struct Facts {
     pub failed_node: Option<NodeName>,
     /// Whether it ended while it still waited for nodes.
     pub never_started: bool,
+    /// When it ended.
+    pub ended_at: Option<DateTime<Utc>>,
+    /// When it stalled, if it never went on.
+    pub stalled_at: Option<DateTime<Utc>>,
+    /// What its nodes logged while it ran, and that could have ended it.
+    pub node_faults: Vec<NodeFault>,
 }
 
 /// One step of a run.

@@ -5,6 +5,7 @@ mod event;
 mod exit_code;
 mod facts;
 mod id;
+mod quiet;
 mod record;
 mod state;
 
@@ -13,5 +14,6 @@ pub use event::{EventKind, EventRecord};
 pub use exit_code::exit_code_meaning;
 pub use facts::{Facts, Step};
 pub use id::{InvalidJobId, JobId};
+pub use quiet::{QuietJob, Sign};
 pub use record::JobRecord;
 pub use state::{InvalidJobState, JobState};

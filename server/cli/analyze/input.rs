@@ -38,7 +38,7 @@ impl Log {
     }
 }
 
-fn open(path: &Path) -> io::Result<impl Read> {
+pub fn open(path: &Path) -> io::Result<impl Read> {
     let raw: Box<dyn Read + Send> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     Ok(DecodeReaderBytes::new(unpack(raw)?))

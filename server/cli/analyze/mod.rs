@@ -1,6 +1,7 @@
 //! `rapsheet analyze`: diagnoses logs with no server and no database.
 
 mod input;
+pub mod node_log;
 mod render;
 
 use std::io::{self, Write};
@@ -33,6 +34,11 @@ pub struct Args {
     /// Also list every line that could have been the cause, and why it won or lost
     #[arg(long)]
     explain: bool,
+    /// Read kernel, syslog or journal lines instead, and say what each known one means
+    #[arg(long, conflicts_with_all = ["each", "explain"])]
+    node_log: bool,
+    #[command(flatten)]
+    node: node_log::NodeArgs,
     #[command(flatten)]
     rules: RuleArgs,
 }
@@ -62,6 +68,10 @@ struct Analysis {
 pub fn run(args: Args) -> Result<()> {
     // Freeing it would only delay the exit.
     let catalogue = ManuallyDrop::new(args.rules.catalogue()?);
+    if args.node_log {
+        return node_log::run(&catalogue, &args.files, &args.node, args.json);
+    }
+    anyhow::ensure!(args.node.node.is_none(), "--node goes with --node-log");
     let logs = args.files.iter().map(|path| Log::read(&catalogue, path));
     let mut out = output::stdout();
     let written = if args.each {

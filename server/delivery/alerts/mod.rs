@@ -3,6 +3,7 @@
 
 pub mod raised;
 mod spikes;
+mod stalls;
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -49,7 +50,7 @@ pub async fn queue(deliverer: &Deliverer, cluster: &Cluster, destinations: &[&De
         return Ok(());
     }
     for AlertCandidate { kind, subject, span, title, reason, nodes, url } in
-        candidates(deliverer, cluster).await?
+        chain(stalls::candidates(deliverer, cluster).await?, candidates(deliverer, cluster).await?)
     {
         let mut tx = deliverer.sources.db.begin().await?;
         let covered = if matches!(kind, AlertKind::Incident) { with_drift(&span) } else { span.clone() };

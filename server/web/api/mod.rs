@@ -42,6 +42,7 @@ fn documented_routes() -> OpenApiRouter<App> {
         .merge(dashboard::routes())
         .merge(nodes::events::routes())
         .merge(nodes::changes::routes())
+        .merge(nodes::logs::routes())
         .merge(nodes::topology::routes())
         .merge(assessments::routes())
         .merge(reports::routes())

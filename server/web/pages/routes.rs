@@ -6,7 +6,7 @@ use axum::routing::{get, post};
 use super::accounts::{audit, tokens, users};
 use super::dashboard::{home, overview, search};
 use super::jobs::{compare, diagnose, job, log};
-use super::nodes::{changes, events, map, node, offenders};
+use super::nodes::{changes, events, gpu, map, node, offenders};
 use super::signatures::{list, signature};
 use super::{accounts, assets, clusters, jobs, reports};
 use crate::web::app::App;
@@ -20,6 +20,7 @@ pub fn routes() -> Router<App> {
         .route("/clusters/{cluster}/map", get(map::page))
         .route("/clusters/{cluster}/nodes/{node}", get(node::page))
         .route("/clusters/{cluster}/nodes/{node}/aliases/{alias}/undo", post(node::undo_alias))
+        .route("/clusters/{cluster}/gpus/{gpu}", get(gpu::page))
         .route("/clusters/{cluster}/events", get(events::page).post(events::record))
         .route("/clusters/{cluster}/events/{id}/delete", post(events::delete))
         .route("/clusters/{cluster}/events/{id}/undo", post(events::undo))

@@ -24,7 +24,7 @@ pub fn serve() -> anyhow::Result<()> {
         serde_json::from_reader(io::stdin().lock()).context("this is the collector's helper")?;
     let catalogue =
         request.rules_dir.as_deref().map_or_else(|| Ok(Catalogue::builtin()), Catalogue::with_site_rules)?;
-    let readable = match become_owner(&request) {
+    let readable = match become_owner(request.uid, request.gid) {
         Ok(()) => read(&request, &catalogue)?,
         Err(error) => {
             send(&Message::Problem(format!("cannot become uid {}: {error:#}", request.uid)))?;
@@ -34,15 +34,15 @@ pub fn serve() -> anyhow::Result<()> {
     Ok(send(&Message::Done { readable })?)
 }
 
-fn become_owner(request: &Request) -> anyhow::Result<()> {
-    let uid = Uid::from_raw(request.uid);
+pub(super) fn become_owner(uid: u32, gid: Option<u32>) -> anyhow::Result<()> {
+    let uid = Uid::from_raw(uid);
     if !Uid::effective().is_root() {
         ensure!(Uid::effective() == uid, "rapsheet does not run as root");
         return Ok(());
     }
     // A controller need not know the cluster's users; then the job's own group must do.
     let user = User::from_uid(uid).ok().flatten();
-    let gid = request.gid.map(Gid::from_raw).or(user.as_ref().map(|user| user.gid));
+    let gid = gid.map(Gid::from_raw).or(user.as_ref().map(|user| user.gid));
     let gid = gid.context("this host knows no such user")?;
     match user {
         Some(user) => unistd::initgroups(&CString::new(user.name)?, user.gid)?,

@@ -35,6 +35,10 @@ pub struct Found {
 }
 
 impl Found {
+    pub fn length(&self) -> u64 {
+        self.metadata.len()
+    }
+
     pub fn is_same_file(&self, other: &Self) -> bool {
         (self.metadata.dev(), self.metadata.ino()) == (other.metadata.dev(), other.metadata.ino())
     }
@@ -89,7 +93,7 @@ fn settled(path: &Path, request: &Request, beat: &dyn Fn()) -> Result<Found, Str
 }
 
 /// An error completes a sentence that starts with the path.
-fn open(path: &Path, uid: u32) -> Result<Found, String> {
+pub fn open(path: &Path, uid: u32) -> Result<Found, String> {
     let unreadable = |error: std::io::Error| match error.kind() {
         ErrorKind::NotFound => "does not exist".to_owned(),
         _ => format!("cannot be read by the job's owner: {error}"),

@@ -5,6 +5,7 @@
 mod census;
 mod child;
 mod find;
+pub mod glance;
 mod globs;
 
 use std::ffi::OsString;
@@ -12,12 +13,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use census::Census;
+use census::{Census, Slot};
 pub use child::serve;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -94,29 +95,45 @@ pub fn take(request: &Request, folder: &Path, timeout: Duration) -> io::Result<T
             "the file system does not answer: too many earlier reads still wait for it",
         ));
     };
-    let mut command = Command::new(super::OWN_PROGRAM);
-    command
-        .arg0("rapsheet")
-        .arg("read-logs")
-        .env_clear()
-        .current_dir("/")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
-    let mut child = command.spawn()?;
-    let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+    let (_helper, input, output) = Helper::start("read-logs", slot)?;
     let (sender, messages) = mpsc::channel();
     let folder = folder.to_owned();
     thread::spawn(move || receive(output, &folder, &sender).map_err(|error| sender.send(Err(error))));
 
-    let sent = serde_json::to_writer(input, request).map_err(io::Error::from);
-    let taken = sent.and_then(|()| follow(&messages, timeout));
-    // A process that waits for a dead mount may outlive even SIGKILL, so nothing here waits for it.
-    child.kill()?;
-    thread::spawn(move || {
-        let _counted = slot;
-        child.wait()
-    });
-    taken
+    serde_json::to_writer(input, request)?;
+    follow(&messages, timeout)
+}
+
+/// A child that runs one of this program's hidden commands, until this is dropped.
+struct Helper(Option<(Child, Slot<'static>)>);
+
+impl Helper {
+    fn start(name: &str, slot: Slot<'static>) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+        let mut command = Command::new(super::OWN_PROGRAM);
+        command
+            .arg0("rapsheet")
+            .arg(name)
+            .env_clear()
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = command.spawn()?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        Ok((Self(Some((child, slot))), input, output))
+    }
+}
+
+impl Drop for Helper {
+    /// A process that waits for a dead mount may outlive even SIGKILL, so nothing here waits for it.
+    fn drop(&mut self) {
+        if let Some((mut child, slot)) = self.0.take() {
+            child.kill().ok();
+            thread::spawn(move || {
+                let _counted = slot;
+                child.wait()
+            });
+        }
+    }
 }
 
 fn follow(messages: &mpsc::Receiver<io::Result<Message>>, timeout: Duration) -> io::Result<Taken> {

@@ -17,7 +17,7 @@ pub use dead_node::DeadNodes;
 pub use hosts::{HostNames, host_names};
 pub use outages::{current_outages, outages_since};
 pub use pattern::Symbols;
-pub use queue::{ended_jobs, queued_jobs};
+pub use queue::{ended_jobs, queued_jobs, running_jobs};
 use rapsheet_ingest::job::{ClusterName, JobRecord};
 
 use super::ending::Launch;

@@ -51,6 +51,10 @@ pub fn ended_jobs(cluster: &ClusterName) -> anyhow::Result<Vec<Listed>> {
     list(cluster, &["--states=BF,CA,CD,DL,F,NF,OOM,PR,TO"])
 }
 
+pub fn running_jobs(cluster: &ClusterName) -> anyhow::Result<Vec<Listed>> {
+    list(cluster, &["--states=R"])
+}
+
 fn list(cluster: &ClusterName, filter: &[&str]) -> anyhow::Result<Vec<Listed>> {
     let delimiter = Delimiter::random()?;
     let format = COLUMNS.iter().map(|column| format!("{column}:{}", delimiter.as_str())).join(",");

@@ -26,7 +26,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(undo_event))
 }
 
-fn require_recorder<'c>(caller: &'c Caller, cluster: &str) -> Result<RecordedBy<'c>> {
+pub(super) fn require_recorder<'c>(caller: &'c Caller, cluster: &str) -> Result<RecordedBy<'c>> {
     caller.require_on(Permission::Upload, cluster)?;
     match &caller.user {
         Some(user) => Err(Error::Forbidden(format!("this token only writes the jobs of {user}"))),

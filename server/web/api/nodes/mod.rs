@@ -3,4 +3,5 @@
 pub mod aliases;
 pub mod changes;
 pub mod events;
+pub mod logs;
 pub mod topology;

@@ -10,6 +10,7 @@ use crate::base::time::day_start;
 use crate::clusters::Cluster;
 use crate::dashboard::node::{NodeDay, NodeFailure, NodeHistory};
 use crate::nodes::events::NodeEvent;
+use crate::nodes::lines::NodeLine;
 use crate::report::charts::timeline::{Lane, Mark, Shape, Timeline};
 use crate::web::pages::Frame;
 
@@ -60,6 +61,10 @@ impl Plotter<'_> {
         if node.job_count() > 0 {
             lanes.push(daily("Took part in", bars(|day| day.took_part), "failure"));
             lanes.push(daily("All its jobs", bars(|day| day.jobs), "job"));
+        }
+        let logged = node.node_lines.iter().filter_map(line).filter(|mark| is_shown(mark.at)).collect_vec();
+        if !logged.is_empty() {
+            lanes.push(marked("Its own log", logged, "message"));
         }
         let out_of_service = self.time_out(node.events.iter().rev(), out_since);
         lanes.push(Lane { out_of_service, ..marked("Events", events, "event") });
@@ -145,6 +150,11 @@ impl Plotter<'_> {
 
 fn event(event: &NodeEvent) -> Mark {
     Mark { at: event.at, shape: Shape::Event(event.kind), title: event.kind.to_string(), link: None }
+}
+
+fn line(line: &NodeLine) -> Option<Mark> {
+    let kind = if line.event_id.is_some() { EventKind::Fault } else { EventKind::Note };
+    Some(Mark { at: line.first_at?, shape: Shape::Event(kind), title: line.title.clone(), link: None })
 }
 
 fn marked(label: &str, marks: Vec<Mark>, noun: &str) -> Lane {

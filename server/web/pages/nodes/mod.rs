@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod events;
+pub mod gpu;
 pub mod lanes;
 pub mod map;
 pub mod node;
