@@ -62,6 +62,9 @@ pub struct Cause {
     pub file: Option<String>,
     /// Its line, from 1.
     pub line: Option<u64>,
+    /// It is a line of a node's own log, so it has no `file`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_node_log: bool,
     /// Whose problem it is.
     pub domain: Domain,
     /// What can bring such an error about.

@@ -184,7 +184,8 @@ fn the_job_page_shows_its_nodes_lines_and_the_finding_cites_them() {
                 .concat(),
         );
     }
-    assert_eq!(server.get("/clusters/c1/jobs/1")["blame"], "system");
+    let job = server.get("/clusters/c1/jobs/1");
+    assert_eq!(json!([job["blame"], job["diagnosis"]["cause"]["in_node_log"]]), json!(["system", true]));
     let lines = &server.get("/clusters/c1/jobs/1/triage")["node_lines"];
     assert_eq!(table(lines, &["node", "class"]), json!([["n9", "warning"], ["n7", "fault"]]));
     assert_holds(

@@ -76,6 +76,7 @@ impl Choice<'_> {
         let cause = Cause {
             file: Some(run.file_name(lead.log)),
             line: Some(line),
+            in_node_log: false,
             domain: if spoke { Domain::Application } else { lead.domain() },
             caused_by: lead.rule.map(Rule::caused_by).unwrap_or_default(),
             text,

@@ -163,6 +163,7 @@ fn of_fault(fault: &NodeFault, rule: &NodeRule, has_stalled: bool) -> Account {
             domain: rule.domain.unwrap_or_default(),
             caused_by: CausedBy::usual(rule.domain.unwrap_or_default()),
             text: fault.text.clone(),
+            in_node_log: true,
             ..Cause::default()
         },
         signature: rule.signature(&fault.detail),

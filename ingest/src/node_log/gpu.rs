@@ -8,6 +8,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::clock::Stamp;
+use super::header::Header;
 use crate::nodes::NodeName;
 
 /// A GPU that a node had at some time.
@@ -63,12 +64,29 @@ pub(super) fn from_driver(message: &str) -> Option<Sighting> {
 
 /// Whether text that starts so is the output of `nvidia-smi`: `-q`, `-q -x`, `-L`, or CSV with its header.
 pub(super) fn is_listing(head: &str) -> bool {
-    let first = head.trim_start().lines().next().unwrap_or_default();
-    first.contains("=NVSMI LOG=")
-        || first.starts_with('<') && head.contains("<nvidia_smi_log>")
-        || first.starts_with("GPU ") && first.contains("(UUID: GPU-")
-        || first.split(',').any(|cell| matches!(cell.trim().trim_matches('"'), "uuid" | "gpu_uuid"))
-            && head.contains("GPU-")
+    let is_mark = |line: &str| {
+        line.starts_with("==") && line.contains("=NVSMI LOG=")
+            || line.starts_with("<nvidia_smi_log>")
+            || line.starts_with("GPU ") && line.contains("(UUID: GPU-")
+    };
+    first_lines(head).any(is_mark) || table(head).is_some() && head.contains("GPU-")
+}
+
+/// Those before any line of a log, whose text a user may have chosen.
+fn first_lines(text: &str) -> impl Iterator<Item = &str> {
+    let is_logged = |line: &str| line.starts_with([' ', '\t']) || Header::of(line.as_bytes()).stamp.is_some();
+    text.lines().filter(|line| !line.trim().is_empty()).take(8).take_while(move |line| !is_logged(line))
+}
+
+/// The delimiter of a table with a column of UUIDs, and its text from the header on.
+fn table(text: &str) -> Option<(u8, &str)> {
+    let is_uuid = |cell: &str| {
+        ["uuid", "gpu_uuid"].iter().any(|name| cell.trim().trim_matches('"').eq_ignore_ascii_case(name))
+    };
+    first_lines(text).find_map(|line| {
+        let delimiter = b",;\t".iter().find(|&&delimiter| line.split(char::from(delimiter)).any(is_uuid))?;
+        Some((*delimiter, &text[text.find(line)?..]))
+    })
 }
 
 /// Each GPU of a listing, with the time that it was listed.
@@ -80,9 +98,12 @@ pub(super) fn from_listing(text: &str) -> Vec<(Option<Stamp>, Sighting)> {
             .expect("a valid pattern")
     });
     let mut listing = Listing::default();
-    if text.trim_start().lines().next().is_some_and(|first| first.contains("uuid")) {
-        let mut rows =
-            csv::ReaderBuilder::new().flexible(true).trim(csv::Trim::All).from_reader(text.trim().as_bytes());
+    if let Some((delimiter, table)) = table(text) {
+        let mut rows = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .flexible(true)
+            .trim(csv::Trim::All)
+            .from_reader(table.as_bytes());
         let names = rows.headers().cloned().unwrap_or_default();
         for row in rows.records().flatten() {
             listing.take("gpu", "");

@@ -56,6 +56,7 @@ pub struct Reader<'c, R> {
     /// The rest of a line that was too long is still to come.
     is_skipping: bool,
     has_ended: bool,
+    ends_lines_with_cr: bool,
     blocks: u64,
     tuned: Option<Filter>,
     lines: Lines<'c>,
@@ -67,7 +68,17 @@ impl<'c, R: Read> Reader<'c, R> {
         let clock = Clock::new(options.zone, options.as_of);
         let lines = Lines { catalogue, options, clock, newlines: 0, has_deltas: false, last: None };
         let buffer = vec![0; BLOCK];
-        Self { input, buffer, filled: 0, is_skipping: false, has_ended: false, blocks: 0, tuned: None, lines }
+        Self {
+            input,
+            buffer,
+            filled: 0,
+            is_skipping: false,
+            has_ended: false,
+            ends_lines_with_cr: false,
+            blocks: 0,
+            tuned: None,
+            lines,
+        }
     }
 
     fn fill(&mut self) -> io::Result<()> {
@@ -84,6 +95,11 @@ impl<'c, R: Read> Reader<'c, R> {
 
     fn block(&mut self) -> io::Result<Vec<Found>> {
         self.fill()?;
+        let text = &mut self.buffer[..self.filled];
+        self.ends_lines_with_cr |= self.blocks == 0 && !text.contains(&b'\n') && text.contains(&b'\r');
+        if self.ends_lines_with_cr {
+            text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
         let text = &self.buffer[..self.filled];
         if self.blocks == 0 {
             let head = text[..text.len().min(LONGEST_MESSAGE)].to_str_lossy();
@@ -156,11 +172,10 @@ fn invalid(message: &str) -> io::Error {
 /// These spread one entry over many lines, so each message would seem to have no node and no time.
 fn refuse_other_layouts(head: &str) -> io::Result<()> {
     let first =
-        head.trim_start().lines().find(|line| !line.starts_with("-- ")).unwrap_or_default().trim_end();
-    if first == "{" && head.contains("\"_")
-        || first.starts_with("__CURSOR=")
-        || first.contains(" [s=") && first.contains(";i=")
-    {
+        head.lines().find(|line| !line.is_empty() && !line.starts_with("-- ")).unwrap_or_default().trim_end();
+    let is_verbose =
+        Header::of(first.as_bytes()).message.starts_with(b"[s=") && head.contains("\n    _BOOT_ID=");
+    if first == "{" && head.contains("\"_") || first.starts_with("__CURSOR=") || is_verbose {
         return Err(invalid("that layout of the journal is not read: use `journalctl -o json`"));
     }
     if first.starts_with("LPKSHHRH") {

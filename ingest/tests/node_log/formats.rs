@@ -9,6 +9,7 @@ fn every_format_gives_the_node_the_time_and_the_bare_message() {
     for (log, node, at) in [
         ("Jan 31 14:30:00 gpu07 kernel: XID", named, at),
         ("\u{feff}Jan 31 14:30:00 gpu07 kernel: XID\r\n", named, at),
+        ("Jan 31 14:29:00 n2 cron: x\rJan 31 14:30:00 gpu07 kernel: XID\r", named, at),
         ("<4>Jan 31 14:30:00 gpu07 kernel: [ 8123.000001] XID", named, at),
         ("Jan 31 2024 14:30:00 gpu07 kernel: XID", named, at),
         ("janv. 31 14:30:00 gpu07 kernel: XID", named, at),
@@ -92,7 +93,11 @@ fn lines_are_found_and_numbered_across_blocks_and_after_an_endless_line() {
 
 #[test]
 fn a_layout_that_spreads_an_entry_over_lines_is_refused() {
-    for log in ["{\n\t\"_HOSTNAME\" : \"n1\",\n", "__CURSOR=s=1\nMESSAGE=hello\n"] {
+    for log in [
+        "{\n\t\"_HOSTNAME\" : \"n1\",\n",
+        "__CURSOR=s=1\nMESSAGE=hello\n",
+        "Wed 2024-01-31 14:30:00.000001 UTC [s=1;i=2]\n    _BOOT_ID=1\n",
+    ] {
         let error = Reader::new(&CATALOGUE, options(), log.as_bytes()).next().unwrap().unwrap_err();
         assert!(error.to_string().contains("journalctl -o json"));
     }

@@ -16,6 +16,7 @@ fn gpus(text: &str) -> Vec<String> {
 fn every_form_of_nvidia_smi_gives_the_same_gpu() {
     for text in [
         "timestamp, name, serial, uuid, pci.bus_id\r\n2024/01/31 14:30:00.120, H100, 1650001, $U, 00000000:9B:00.0\r\n",
+        "GPUs of n1\n\n\"Timestamp\";\"Name\";\"Serial\";\"UUID\";\"PCI.Bus_Id\"\n2024/01/31 14:30:00;H100;1650001;$U;00000000:9B:00.0\n",
         "\n==============NVSMI LOG==============\n\nTimestamp      : Wed Jan 31 14:30:00 2024\n\nGPU 00000000:9B:00.0\n    \
          Product Name      : H100\n    Serial Number     : 1650001\n    GPU UUID     : $U\n    Processes\n        Name     : python\n",
         "<?xml version=\"1.0\" ?>\n<nvidia_smi_log>\n\t<timestamp>Wed Jan 31 14:30:00 2024</timestamp>\n\t<gpu id=\"00000000:9B:00.0\">\n\

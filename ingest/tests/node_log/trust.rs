@@ -61,3 +61,12 @@ fn a_users_copy_of_a_fault_is_none() {
         entries(options(), "Jan 31 14:30:00 n1 alice: NVRM: GPU Board Serial Number: 1650001").is_empty()
     );
 }
+
+#[test]
+fn a_users_line_at_the_top_cannot_hide_the_lines_after_it() {
+    for text in ["a,uuid,GPU-1", "=====NVSMI LOG=====", "[s=1;i=2]", "__CURSOR=s=1"] {
+        for start in ["Jan 31 14:29:00 n1 alice: ", "        "] {
+            assert_eq!(line(&format!("{start}{text}\n<4>Jan 31 14:30:00 n1 kernel: XID")).writer, Kernel);
+        }
+    }
+}
