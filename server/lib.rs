@@ -3,6 +3,7 @@
 mod accounts;
 mod assessments;
 mod base;
+mod cases;
 pub mod cli;
 mod clusters;
 mod dashboard;

@@ -3,6 +3,7 @@
 
 mod access;
 mod analyze;
+mod cases;
 mod collect;
 mod findings;
 mod fleet;

@@ -54,6 +54,15 @@ struct FactArgs {
     /// Its partition or queue
     #[arg(long)]
     partition: Option<String>,
+    /// The account or project that it is charged to
+    #[arg(long)]
+    account: Option<String>,
+    /// How many CPUs it had, on all its nodes together
+    #[arg(long, value_name = "N")]
+    cpus: Option<u32>,
+    /// How many GPUs it had, on all its nodes together
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
     /// Its nodes, such as n[01-04],gpu7
     #[arg(long, value_name = "HOSTLIST")]
     nodes: Option<Hostlist>,
@@ -125,6 +134,9 @@ impl FactArgs {
             user: self.user.clone().or(known.user),
             name: self.name.clone().or(known.name),
             partition: self.partition.clone().or(known.partition),
+            account: self.account.clone().or(known.account),
+            cpus: self.cpus.or(known.cpus),
+            gpus: self.gpus.or(known.gpus),
             nodes: self.nodes.clone().or(known.nodes),
             started_at: self.started_at.or(known.started_at),
             ended_at: if state.is_some_and(JobState::has_ended) {

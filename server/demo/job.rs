@@ -9,6 +9,9 @@ use super::machine::{cname, nid};
 use super::symptoms::Symptom;
 use crate::clusters::Cluster;
 
+const ACCOUNTS: [&str; 5] = ["climate", "materials", "astro", "biomed", "fusion"];
+const CPUS_OF_NODE: u32 = 12;
+
 /// It runs one task on each node.
 pub struct Job {
     pub id: u32,
@@ -38,6 +41,9 @@ impl Job {
             nodes: Some(hostlist(&self.nodes)),
             node_count: Some(size),
             task_count: Some(size),
+            account: Some(ACCOUNTS[self.user % ACCOUNTS.len()].into()),
+            cpus: Some(size * CPUS_OF_NODE),
+            gpus: Some(size),
             started_at: Some(self.started_at),
             ended_at: Some(self.ended_at),
             state: Some(symptom.map_or(JobState::Completed, |symptom| symptom.state)),

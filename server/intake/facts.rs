@@ -15,8 +15,9 @@ const MAX_STEPS: usize = 1000;
 pub(super) fn absorb(run: &mut Run, record: &JobRecord, is_from_owner: bool) -> bool {
     typed::yield_to_record(run, record);
     let nodes_before = run.nodes.clone();
-    let weighed =
-        |run: &Run| (run.state, run.failed_node.clone(), run.node_count, run.started_at, run.ended_at);
+    let weighed = |run: &Run| {
+        (run.state, run.failed_node.clone(), run.node_count, run.started_at, run.ended_at, run.cpus, run.gpus)
+    };
     let weighed_before = weighed(run);
     match record.job_id.step() {
         Some(step) => fill_from_step(run, record, step),
@@ -101,6 +102,9 @@ fn correct_from_job(run: &mut Run, record: &JobRecord) {
     set(&mut run.user_name, record.user.clone());
     set(&mut run.name, record.name.clone());
     set(&mut run.partition, record.partition.clone());
+    set(&mut run.account, record.account.clone());
+    set(&mut run.cpus, record.cpus.map(u32::cast_signed));
+    set(&mut run.gpus, record.gpus.map(u32::cast_signed));
     set(&mut run.nodes, nodes);
     set(&mut run.node_count, record.node_count.or(hosts).map(u32::cast_signed));
     set(&mut run.task_count, record.task_count.map(u32::cast_signed));
@@ -134,6 +138,7 @@ fn fill_from_step(run: &mut Run, record: &JobRecord, step: &str) {
     run.from_steps |= Fact::End.bit_if(fill(&mut run.ended_at, record.ended_at));
     fill(&mut run.user_name, record.user.clone());
     fill(&mut run.partition, record.partition.clone());
+    fill(&mut run.account, record.account.clone());
     fill(&mut run.failed_node, record.failed_node.as_ref().map(ToString::to_string));
     // Slurm's `extern` step completes whatever becomes of the job.
     if step != "extern" {
@@ -179,6 +184,9 @@ pub(super) fn fill_from_duplicate(run: &mut Run, duplicate: &Run) -> bool {
     fill(&mut run.user_name, duplicate.user_name);
     fill(&mut run.name, duplicate.name);
     fill(&mut run.partition, duplicate.partition);
+    fill(&mut run.account, duplicate.account);
+    fill(&mut run.cpus, duplicate.cpus);
+    fill(&mut run.gpus, duplicate.gpus);
     fill(&mut run.node_count, duplicate.node_count);
     fill(&mut run.exit_code, duplicate.exit_code);
     fill(&mut run.failed_node, duplicate.failed_node);

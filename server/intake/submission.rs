@@ -97,6 +97,7 @@ fn tidy(record: &mut JobRecord) {
         &mut record.user,
         &mut record.name,
         &mut record.partition,
+        &mut record.account,
         &mut record.cancelled_by,
         &mut record.no_log_reason,
     ] {
@@ -109,6 +110,7 @@ fn tidy(record: &mut JobRecord) {
     record.nodes.take_if(|nodes| nodes.is_empty());
     record.node_count.take_if(|count| *count == 0);
     record.task_count.take_if(|count| *count == 0);
+    record.cpus.take_if(|count| *count == 0);
     record.job_alias.take_if(|alias| alias.job() == record.job_id.job());
 }
 
@@ -123,6 +125,9 @@ fn check(record: &JobRecord, limits: &Limits) -> Result<(), RecordError> {
     field("nodes", record.nodes.iter().try_for_each(|nodes| limits.check_hosts(nodes)))?;
     field("node_count", check_count(record.node_count))?;
     field("task_count", check_count(record.task_count))?;
+    field("account", check_text(record.account.as_deref(), MAX_USER_LENGTH))?;
+    field("cpus", check_count(record.cpus))?;
+    field("gpus", check_count(record.gpus))?;
     field("started_at", check_time(record.started_at))?;
     field("ended_at", check_time(record.ended_at))?;
     field("log_modified_at", check_time(record.log_modified_at))?;

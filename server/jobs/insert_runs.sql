@@ -1,7 +1,7 @@
 insert into runs (id, cluster_id, job_id, job_alias, user_name, name, partition, nodes, name_ids,
                   node_count, task_count, started_at, ended_at, state, exit_code, steps, failed_node,
                   no_log_reason, log_modified_at, from_steps, has_log, diagnosis_error, at, received_at,
-                  self_reported, typed, cancelled_by, never_started, zone_assumed)
+                  self_reported, typed, cancelled_by, never_started, zone_assumed, account, cpus, gpus)
 select unnest($1::bigint[]) as id, unnest($2::int[]) as cluster_id, unnest($3::text[]) as job_id,
        unnest($4::text[]) as job_alias, unnest($5::text[]) as user_name, unnest($6::text[]) as name,
        unnest($7::text[]) as partition, unnest($8::text[]) as nodes, unnest($9::text[])::int[] as name_ids,
@@ -14,4 +14,5 @@ select unnest($1::bigint[]) as id, unnest($2::int[]) as cluster_id, unnest($3::t
        unnest($23::timestamptz[]) as at, unnest($24::timestamptz[]) as received_at,
        unnest($25::boolean[]) as self_reported, unnest($26::smallint[]) as typed,
        unnest($27::text[]) as cancelled_by, unnest($28::boolean[]) as never_started,
-       unnest($29::boolean[]) as zone_assumed
+       unnest($29::boolean[]) as zone_assumed, unnest($30::text[]) as account,
+       unnest($31::int[]) as cpus, unnest($32::int[]) as gpus

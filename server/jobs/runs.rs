@@ -23,6 +23,9 @@ pub struct Run {
     pub name_ids: Option<Vec<i32>>,
     pub node_count: Option<i32>,
     pub task_count: Option<i32>,
+    pub account: Option<String>,
+    pub cpus: Option<i32>,
+    pub gpus: Option<i32>,
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
     pub state: Option<JobState>,
@@ -172,7 +175,7 @@ macro_rules! select_runs {
                       node_count, task_count, started_at, ended_at, state as "state: JobState", exit_code,
                       steps as "steps: Json<Vec<Step>>", failed_node, no_log_reason, log_modified_at,
                       from_steps, has_log, diagnosis_error, at, received_at, self_reported, typed,
-                      cancelled_by, never_started, zone_assumed
+                      cancelled_by, never_started, zone_assumed, account, cpus, gpus
                from runs "# + $rest,
             $($argument),+
         )
@@ -213,6 +216,9 @@ macro_rules! write_runs {
             column($runs, |run| &run.cancelled_by) as _,
             column($runs, |run| run.never_started) as _,
             column($runs, |run| run.zone_assumed) as _,
+            column($runs, |run| &run.account) as _,
+            column($runs, |run| run.cpus) as _,
+            column($runs, |run| run.gpus) as _,
         )
     };
 }

@@ -6,7 +6,8 @@ set job_id = new.job_id, job_alias = new.job_alias, user_name = new.user_name, n
     no_log_reason = new.no_log_reason, log_modified_at = new.log_modified_at, from_steps = new.from_steps,
     has_log = new.has_log, diagnosis_error = new.diagnosis_error, at = new.at,
     self_reported = new.self_reported, typed = new.typed, cancelled_by = new.cancelled_by,
-    never_started = new.never_started, zone_assumed = new.zone_assumed
+    never_started = new.never_started, zone_assumed = new.zone_assumed, account = new.account,
+    cpus = new.cpus, gpus = new.gpus
 from (
     select unnest($1::bigint[]) as id, unnest($2::int[]) as cluster_id, unnest($3::text[]) as job_id,
            unnest($4::text[]) as job_alias, unnest($5::text[]) as user_name, unnest($6::text[]) as name,
@@ -21,6 +22,7 @@ from (
            unnest($23::timestamptz[]) as at, unnest($24::timestamptz[]) as received_at,
            unnest($25::boolean[]) as self_reported, unnest($26::smallint[]) as typed,
            unnest($27::text[]) as cancelled_by, unnest($28::boolean[]) as never_started,
-           unnest($29::boolean[]) as zone_assumed
+           unnest($29::boolean[]) as zone_assumed, unnest($30::text[]) as account,
+           unnest($31::int[]) as cpus, unnest($32::int[]) as gpus
 ) as new
 where runs.id = new.id

@@ -48,6 +48,7 @@ class Site:
             job_id = self.cluster.submit(CRASH_RANK_2, "-w", "node[01-03]", "-N3")
             job = self.check(job_id, "FAILED", "application", ["node03"])
             self.assertEqual((job["exit_code"], job["nodes"], job["task_count"]), (139, "node[01-03]", 3))
+            self.assertGreaterEqual(job["cpus"], 3)
             self.check_log(job_id, f"slurm-{job_id}.out")
             if self.accounting:
                 step = next(step for step in job["steps"] if step["id"] == "0")

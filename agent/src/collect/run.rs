@@ -58,6 +58,8 @@ impl Run {
         launch.stderr = launch.stderr.take().or_else(|| queued.launch.stderr.clone());
         record.task_count =
             if het_offset(record).is_none() { record.task_count.or(now.task_count) } else { None };
+        record.account = record.account.take().or_else(|| now.account.clone());
+        (record.cpus, record.gpus) = (record.cpus.or(now.cpus), record.gpus.or(now.gpus));
         let is_later_run = now.started_at.is_none_or(|start| start > ended_at) || is_another_run(record, now);
         if now.nodes.is_none() && record.nodes.is_some() {
             self.may_restart_at = Some(now.started_at.unwrap_or(ended_at));
@@ -138,6 +140,9 @@ pub fn add_accounted(record: &mut JobRecord, accounted: &[Listed]) -> bool {
     *record = JobRecord {
         job_alias: run.job_alias.or(record.job_alias.take()),
         task_count: run.task_count.or(record.task_count),
+        account: run.account.or(record.account.take()),
+        cpus: run.cpus.or(record.cpus),
+        gpus: run.gpus.or(record.gpus),
         failed_node: run.failed_node.or(record.failed_node.take()),
         no_log_reason: record.no_log_reason.take(),
         ..run

@@ -52,6 +52,7 @@ impl Variables {
             user: self.text("SLURM_JOB_USER"),
             name: self.text("SLURM_JOB_NAME"),
             partition: self.text("SLURM_JOB_PARTITION"),
+            account: self.text("SLURM_JOB_ACCOUNT"),
             nodes,
             task_count: self.parse("SLURM_NTASKS"),
             started_at: started_at.and_then(|seconds| DateTime::from_timestamp(seconds, 0)),
@@ -68,6 +69,7 @@ impl Variables {
             user: self.text("PBS_O_LOGNAME"),
             name: self.text("PBS_JOBNAME"),
             partition: self.text("PBS_QUEUE"),
+            account: self.text("PBS_ACCOUNT"),
             nodes: hostlist(ranks.iter().copied()),
             task_count: u32::try_from(ranks.len()).ok().filter(|&count| count > 0),
             ..JobRecord::new(cluster, job_id)
@@ -90,6 +92,7 @@ impl Variables {
             user: self.text("LSFUSER").or_else(|| self.text("USER")),
             name: self.text("LSB_JOBNAME"),
             partition: self.text("LSB_QUEUE"),
+            account: self.text("LSB_PROJECT_NAME"),
             nodes,
             state: exit_code.and_then(|code| self.lsf_state(code)),
             exit_code,

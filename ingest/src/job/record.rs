@@ -33,6 +33,15 @@ pub struct JobRecord {
     /// How many tasks it had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task_count: Option<u32>,
+    /// The account or project that it is charged to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// How many CPUs it had, on all its nodes together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<u32>,
+    /// How many GPUs it had, on all its nodes together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<u32>,
     /// When it started, which identifies the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<DateTime<Utc>>,
@@ -81,6 +90,9 @@ impl JobRecord {
             nodes: None,
             node_count: None,
             task_count: None,
+            account: None,
+            cpus: None,
+            gpus: None,
             started_at: None,
             ended_at: None,
             state: None,

@@ -22,6 +22,10 @@ pub enum Field {
     Nodes,
     NodeCount,
     TaskCount,
+    Account,
+    Cpus,
+    Gpus,
+    Tres,
     StartedAt,
     EndedAt,
     SubmittedAt,
@@ -60,6 +64,10 @@ impl Field {
             Self::Nodes => "nodelist hostlist node nodename nodes nodenames hostname hostnames host hosts",
             Self::NodeCount => "nodecount nnodes allocnodes nodecnt numnodes",
             Self::TaskCount => "taskcount ntasks numtasks tasks",
+            Self::Account => "account project",
+            Self::Cpus => "cpus alloccpus ncpus numcpus proccnt cpucount",
+            Self::Gpus => "gpus ngpus numgpus gpucount",
+            Self::Tres => "alloctres tresalloc tres",
             Self::StartedAt => "startedat start starttime timestart started startdate",
             Self::EndedAt => "endedat end endtime timeend ended enddate finished finishedat",
             Self::SubmittedAt => "submit submittime submitted submittedat",
@@ -115,8 +123,14 @@ pub fn is_absent(text: &str) -> bool {
 }
 
 /// One row's text, whatever its format.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Fields<'a>([Option<(usize, Cow<'a, str>)>; Field::COUNT]);
+
+impl Default for Fields<'_> {
+    fn default() -> Self {
+        Self([const { None }; Field::COUNT])
+    }
+}
 
 impl<'a> Fields<'a> {
     pub fn set(&mut self, field: Field, text: impl Into<Cow<'a, str>>) {

@@ -1,7 +1,7 @@
 //! Makes a job's record, or a step, of a row's fields.
 
 use super::fields::{Field, Fields};
-use super::{Context, Parsed, Record, values};
+use super::{Context, Parsed, Record, Tres, values};
 use crate::job::{JobId, JobRecord, JobState, Step};
 use crate::nodes::Hostlist;
 
@@ -28,6 +28,7 @@ pub fn record(fields: &Fields, context: &Context) -> Result<Option<JobRecord>, S
     let elapsed = state.and(fields.get(Field::Elapsed)).and_then(values::duration);
     let ended_at = ended_at.or_else(|| started_at?.checked_add_signed(elapsed?));
     let (nodes, listed_count) = nodes(fields)?;
+    let tres = Tres::parse(fields.get(Field::Tres).unwrap_or_default());
     let exit_code = fields.read(Field::ExitCode, values::exit_code)?;
     let (ended_at, exit_code) = if is_running { (None, None) } else { (ended_at, exit_code) };
     Ok(Some(JobRecord {
@@ -38,6 +39,9 @@ pub fn record(fields: &Fields, context: &Context) -> Result<Option<JobRecord>, S
         node_count: fields.read(Field::NodeCount, values::count)?.flatten().or(listed_count),
         nodes,
         task_count: fields.read(Field::TaskCount, values::count)?.flatten(),
+        account: fields.text(Field::Account),
+        cpus: fields.read(Field::Cpus, values::count)?.flatten().or(tres.cpus),
+        gpus: fields.read(Field::Gpus, values::count)?.flatten().or(tres.gpus),
         started_at,
         ended_at,
         state,

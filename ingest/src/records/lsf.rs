@@ -39,8 +39,9 @@ pub fn parse(line: &str, context: &Context) -> Result<Parsed, String> {
     };
     let (_asked_hosts, rest) = list(words.get(22..).unwrap_or_default(), "numAskedHosts")?;
     let (hosts, rest) = list(rest, "numExHosts")?;
-    // The command, 19 figures of usage, the mail address and the project lie between name and exit status.
-    let (Some([status, _, name]), Some([wait_status, _, _, _, index])) = (rest.get(..3), rest.get(25..30))
+    // The command, 19 figures of usage and the mail address lie between the name and the project.
+    let (Some([status, _, name]), Some([project, wait_status, _, _, _, index])) =
+        (rest.get(..3), rest.get(24..30))
     else {
         return Err(CUT_SHORT.to_owned());
     };
@@ -59,12 +60,14 @@ pub fn parse(line: &str, context: &Context) -> Result<Parsed, String> {
     fields.set(Field::User, user);
     fields.set(Field::Name, name);
     fields.set(Field::Partition, queue);
+    fields.set(Field::Account, project);
     fields.set(Field::StartedAt, start);
     fields.set(Field::EndedAt, end);
     fields.set(Field::State, state(is_done, reason, !hosts.is_empty()).as_str());
     // A forwarded job ran on `host@cluster`, which is no node of this cluster.
     if !hosts.is_empty() && !hosts.iter().any(|host| host.contains('@')) {
         let nodes = hostlist(hosts)?;
+        fields.set(Field::Cpus, slot_count(hosts).to_string());
         fields.set(Field::NodeCount, nodes.len().to_string());
         fields.set(Field::Nodes, String::from(nodes));
     }
@@ -100,6 +103,11 @@ fn hostlist(slots: &[String]) -> Result<Hostlist, String> {
     let names = slots.iter().filter_map(|slot| slot.rsplit('*').next()).unique();
     let names: Result<Vec<NodeName>, _> = names.map(str::parse).collect();
     Ok(Hostlist::fold(&names.map_err(|error| format!("execHosts: {error}"))?))
+}
+
+fn slot_count(slots: &[String]) -> u32 {
+    let count = |slot: &String| slot.split_once('*').and_then(|(count, _)| count.parse().ok()).unwrap_or(1);
+    slots.iter().map(count).fold(0, u32::saturating_add)
 }
 
 /// `reason` is `exitInfo`, one of the `TERM_` numbers of `lsbatch.h`.

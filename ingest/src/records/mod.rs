@@ -32,6 +32,7 @@ mod pbs;
 mod sinfo;
 mod slurmctld;
 mod table;
+mod tres;
 mod values;
 
 use std::io::{self, BufReader, Cursor, Read};
@@ -45,6 +46,7 @@ pub use self::format::Format;
 use self::format::Layout;
 use self::lines::Lines;
 pub use self::names::NodeRecord;
+pub use self::tres::Tres;
 use crate::job::{ClusterName, EventRecord, JobRecord};
 use crate::topology;
 

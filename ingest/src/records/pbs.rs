@@ -105,12 +105,32 @@ fn record(
         fields.set(Field::Nodes, String::from(hosts));
     }
     fields.set(Field::TaskCount, get("Resource_List.mpiprocs").unwrap_or_default());
+    let project = get("project").filter(|&project| project != "_pbs_project_default");
+    fields.set(Field::Account, get("account").or(project).unwrap_or_default());
+    for (field, resource) in [(Field::Cpus, "ncpus"), (Field::Gpus, "ngpus")] {
+        fields.set(field, allocated(attributes, resource).map(|count| count.to_string()).unwrap_or_default());
+    }
     // A negative status is PBS's own verdict, not the job's exit code.
     if let Some(exit) = exit.filter(|&exit| exit >= 0) {
         let code = if exit > PBS_SIGNAL_BASE { exit - PBS_SIGNAL_BASE + SIGNAL_BASE } else { exit };
         fields.set(Field::ExitCode, code.to_string());
     }
     jobs::record(&fields, context)
+}
+
+/// How much of a resource the job had. Torque gives only its slots and a list of its GPUs.
+fn allocated(attributes: &Attributes, resource: &str) -> Option<u32> {
+    let chunks = attributes.get("exec_vnode").into_iter().flat_map(|text| text.split([':', '+', '(', ')']));
+    let in_chunks = chunks.filter_map(|part| part.strip_prefix(resource)?.strip_prefix('=')?.parse().ok());
+    let number = |key: &str| attributes.get(key)?.parse().ok();
+    let of_torque = || match resource {
+        "ncpus" => number("total_execution_slots"),
+        _ => attributes.get("exec_gpus")?.split('+').count().try_into().ok(),
+    };
+    in_chunks
+        .reduce(u32::saturating_add)
+        .or_else(of_torque)
+        .or_else(|| number(&format!("Resource_List.{resource}")))
 }
 
 fn attributes(message: &str) -> Attributes<'_> {

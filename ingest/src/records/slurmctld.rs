@@ -47,7 +47,10 @@ const MESSAGES: [(&str, Message); 24] = {
     use JobState::*;
     use Message::*;
     [
-        (r"sched: Allocate {job} NodeList=(?<nodes>\S+) #CPUs=\S+(?: Partition=(?<partition>\S+))?", Started),
+        (
+            r"sched: Allocate {job} NodeList=(?<nodes>\S+) #CPUs=(?<cpus>\S+)(?: Partition=(?<partition>\S+))?",
+            Started,
+        ),
         (r"sched: _slurm_rpc_allocate_resources {job} NodeList=(?<nodes>[^(\s]\S*)", Started),
         (
             r"(?:sched/)?backfill: (?:_start_job: )?Started {job}(?: in (?<partition>\S+))? on (?<nodes>\S+)",
@@ -226,6 +229,7 @@ fn job(parts: &Captures, context: &Context) -> Result<JobRecord, String> {
         (Field::JobAlias, "alias"),
         (Field::Nodes, "nodes"),
         (Field::Partition, "partition"),
+        (Field::Cpus, "cpus"),
     ];
     for (field, name) in names {
         fields.set(field, parts.name(name).map_or("", |part| part.as_str()));

@@ -5,6 +5,7 @@ mod jobs;
 mod json;
 mod lsf;
 mod pbs;
+mod resources;
 mod slurmctld;
 mod tables;
 mod times;

@@ -39,6 +39,15 @@ pub fn workbook(report: &Report) -> anyhow::Result<Vec<u8>> {
     Ok(workbook.save_to_buffer()?)
 }
 
+/// A workbook of just these tables.
+pub fn of_tables(tables: &[(&str, Table<'_>)]) -> anyhow::Result<Vec<u8>> {
+    let mut workbook = Workbook::new();
+    for (name, table) in tables {
+        sheet(workbook.add_worksheet().set_name(*name)?, table, &Styles::new(&Format::new()))?;
+    }
+    Ok(workbook.save_to_buffer()?)
+}
+
 fn summary(sheet: &mut Worksheet, report: &Report, styles: &Styles) -> Written {
     sheet.set_screen_gridlines(false).set_landscape().set_print_fit_to_pages(1, 0);
     for (column, width) in (0..).zip(SUMMARY_WIDTHS) {

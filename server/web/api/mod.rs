@@ -3,6 +3,7 @@
 mod accounts;
 mod assessments;
 mod clusters;
+mod credits;
 mod dashboard;
 mod deliveries;
 pub mod diagnose;
@@ -45,6 +46,7 @@ fn documented_routes() -> OpenApiRouter<App> {
         .merge(nodes::logs::routes())
         .merge(nodes::topology::routes())
         .merge(assessments::routes())
+        .merge(credits::routes())
         .merge(reports::routes())
         .merge(deliveries::routes())
         .merge(accounts::routes())

@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod assets;
+pub mod cases;
 pub mod clusters;
 pub mod dashboard;
 pub mod download;

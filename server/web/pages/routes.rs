@@ -8,7 +8,7 @@ use super::dashboard::{home, overview, search};
 use super::jobs::{compare, diagnose, job, log};
 use super::nodes::{changes, events, gpu, map, node, offenders};
 use super::signatures::{list, signature};
-use super::{accounts, assets, clusters, jobs, reports};
+use super::{accounts, assets, cases, clusters, jobs, reports};
 use crate::web::app::App;
 
 pub fn routes() -> Router<App> {
@@ -55,6 +55,7 @@ pub fn routes() -> Router<App> {
         .route("/admin/clusters/{name}", post(clusters::change))
         .route("/admin/clusters/{name}/delete", post(clusters::delete))
         .route("/admin/actions", get(audit::show))
+        .merge(cases::routes())
         .merge(reports::routes())
         .merge(assets::routes())
 }

@@ -13,7 +13,7 @@ use super::{Listed, command};
 use crate::collect::ending::Launch;
 
 /// The columns that Slurm alone fills, which the reader of `sacct -P` text can be trusted with.
-const FACTS: [&str; 11] = [
+const FACTS: [&str; 13] = [
     "JobID",
     "JobIDRaw",
     "User",
@@ -23,11 +23,13 @@ const FACTS: [&str; 11] = [
     "End",
     "NNodes",
     "NTasks",
+    "AllocCPUS",
+    "AllocTRES",
     "NodeList",
     "FailedNode",
 ];
-const LAUNCH: [&str; 9] =
-    ["UID", "GID", "Partition", "JobName", "WorkDir", "StdOut", "StdErr", "Restarts", "SLUID"];
+const LAUNCH: [&str; 10] =
+    ["UID", "GID", "Partition", "Account", "JobName", "WorkDir", "StdOut", "StdErr", "Restarts", "SLUID"];
 const ENDED_STATES: &str = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO";
 
 /// Every run of these jobs, with its steps.
@@ -93,6 +95,7 @@ fn parse(cluster: &ClusterName, rows: &[Row<'_>]) -> anyhow::Result<Vec<Listed>>
                 }
                 record.name = row.text("JobName");
                 record.partition = row.text("Partition");
+                record.account = row.text("Account");
                 record.cancelled_by = record.cancelled_by.map(|who| user_name(&who).unwrap_or(who));
                 runs.push(Listed { record: *record, launch: launch(row) });
             }

@@ -5,13 +5,14 @@ use std::path::Path;
 use chrono::DateTime;
 use itertools::Itertools;
 use rapsheet_ingest::job::{ClusterName, JobId, JobRecord, JobState};
+use rapsheet_ingest::records::Tres;
 
 use super::command::{Delimiter, Row};
 use super::{Listed, command};
 use crate::collect::ending::Launch;
 use crate::collect::variables::exit_code_of;
 
-const COLUMNS: [&str; 19] = [
+const COLUMNS: [&str; 21] = [
     "JobID",
     "JobArrayID",
     "UserName",
@@ -31,6 +32,8 @@ const COLUMNS: [&str; 19] = [
     "STDERR",
     "WorkDir",
     "Name",
+    "Account",
+    "tres-alloc",
 ];
 /// Slurm's "no value" and "infinite" are the two largest.
 const LARGEST_NUMBER: u32 = u32::MAX - 2;
@@ -86,6 +89,7 @@ fn parse(cluster: &ClusterName, row: &Row<'_>) -> Option<Listed> {
         sluid: None,
     };
     let state = row.parse("State");
+    let Tres { cpus, gpus } = Tres::parse(&row.text("tres-alloc").unwrap_or_default());
     let record = JobRecord {
         job_alias: row.parse("JobArrayID").filter(|alias| *alias != job_id),
         user: row.text("UserName"),
@@ -94,6 +98,9 @@ fn parse(cluster: &ClusterName, row: &Row<'_>) -> Option<Listed> {
         nodes: row.parse("NodeList"),
         never_started: row.raw("NodeList").is_none() && state.is_some_and(JobState::is_failure),
         task_count: number("NumTasks").filter(|&count| count > 0),
+        account: row.text("Account"),
+        cpus,
+        gpus,
         started_at: time("StartTime"),
         ended_at: time("EndTime"),
         state,

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{array, scalar};
@@ -21,6 +22,8 @@ pub fn parse(job: &Value, context: &Context) -> Result<Parsed, String> {
             (Field::User, "/association/user"),
             (Field::Name, "/name"),
             (Field::Partition, "/partition"),
+            (Field::Account, "/account"),
+            (Field::Account, "/association/account"),
             (Field::Nodes, "/nodes"),
             (Field::NodeCount, "/allocation_nodes"),
             (Field::StartedAt, "/time/start"),
@@ -30,6 +33,7 @@ pub fn parse(job: &Value, context: &Context) -> Result<Parsed, String> {
         ],
         &job["state"]["current"],
     );
+    fields.set(Field::Tres, array(job.pointer("/tres/allocated")).filter_map(resource).join(","));
     for (group, mark, index) in [("array", '_', "task_id"), ("het", '+', "job_offset")] {
         let parent = number(&job[group]["job_id"]).filter(|&parent| parent > 0);
         if let (Some(parent), Some(index)) = (parent, number(&job[group][index])) {
@@ -67,6 +71,15 @@ fn fields<'a>(object: &'a Value, paths: &[(Field, &str)], state: &'a Value) -> F
         _ => {}
     }
     fields
+}
+
+/// As `sacct` prints it in a table: `cpu=8` or `gres/gpu=4`.
+fn resource(tres: &Value) -> Option<String> {
+    let (kind, count) = (tres["type"].as_str()?, number(&tres["count"])?);
+    Some(match tres["name"].as_str().unwrap_or_default() {
+        "" => format!("{kind}={count}"),
+        name => format!("{kind}/{name}={count}"),
+    })
 }
 
 fn number(value: &Value) -> Option<i64> {

@@ -96,7 +96,8 @@ fn suits(column: &Column, cell: &str, subject: Subject) -> bool {
     is_absent(cell)
         || match column.field.map(|(field, _)| field) {
             Some(
-                JobId | RawJobId | NodeCount | TaskCount | Elapsed | StartedAt | EndedAt | SubmittedAt | At,
+                JobId | RawJobId | NodeCount | TaskCount | Cpus | Gpus | Elapsed | StartedAt | EndedAt
+                | SubmittedAt | At,
             ) => cell.starts_with(|c: char| c.is_ascii_digit()),
             Some(ExitCode) => values::exit_code(cell).is_ok(),
             Some(State) if subject == Subject::Jobs => cell.parse::<JobState>().is_ok(),

@@ -35,7 +35,15 @@ impl Cells {
             // Slurm ends a value in + where its column is too narrow.
             let is_cut = matches!(self.header.dialect, Dialect::Ruled(_)) && trim(value).ends_with('+');
             let is_label = |(field, _): &(Field, _)| {
-                matches!(field, Field::User | Field::Name | Field::Partition | Field::Cluster)
+                matches!(
+                    field,
+                    Field::User
+                        | Field::Name
+                        | Field::Partition
+                        | Field::Cluster
+                        | Field::Account
+                        | Field::Tres
+                )
             };
             if let Some(field) = column.field.filter(|field| !(is_cut && is_label(field))) {
                 fields.offer(field, value);

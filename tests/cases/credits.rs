@@ -1,0 +1,114 @@
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::support::Server;
+use crate::triage::html::{attributes, follow, submit, text, texts};
+
+const CREDITS: &str = "/clusters/lab/credits";
+
+/// Ten hours on two nodes, on a day of March 2025.
+fn job(id: u32, day: u32, state: &str, account: &str) -> Value {
+    json!({"cluster": "lab", "job_id": id.to_string(), "user": "u1", "nodes": format!("n{id}a,n{id}b"),
+           "state": state, "account": account, "cpus": 8, "gpus": 1,
+           "started_at": format!("2025-03-{day:02}T00:00:00Z"), "ended_at": format!("2025-03-{day:02}T10:00:00Z")})
+}
+
+fn lab() -> Server {
+    let server = Server::start();
+    server.post_jobs([
+        job(1, 1, "NODE_FAIL", "chem"),
+        job(2, 5, "NODE_FAIL", "chem"),
+        job(3, 9, "NODE_FAIL", "=astro"),
+        job(4, 12, "OUT_OF_MEMORY", "chem"),
+        job(5, 14, "COMPLETED", "bio"),
+    ]);
+    server
+}
+
+/// Each account with its node, CPU and GPU hours, and the node-hours that are due.
+fn credits(server: &Server, query: &str) -> Vec<String> {
+    let line = |it: &Value| {
+        let hours = [&it["node_hours"], &it["cpu_hours"], &it["gpu_hours"], &it["due"]["node_hours"]];
+        format!(
+            "{} {}",
+            it["account"].as_str().unwrap_or("-"),
+            hours.map(|it| it.as_f64().unwrap()).iter().join(" ")
+        )
+    };
+    server.get(&format!("{CREDITS}?{query}"))["items"].as_array().unwrap().iter().map(line).collect()
+}
+
+fn approve(server: &Server, body: Value) -> crate::support::Reply {
+    server.api("POST", &format!("{CREDITS}/batches"), body)
+}
+
+#[test]
+fn only_the_systems_failures_count_within_the_days_and_the_cap() {
+    let server = lab();
+    assert_eq!(credits(&server, ""), ["chem 40 160 20 40", "=astro 20 80 10 20"]);
+    assert_eq!(credits(&server, "from=2025-03-05&to=2025-03-05"), ["chem 20 80 10 20"]);
+    server.api("PUT", &format!("{CREDITS}/policy"), json!({"cap_hours": 4})).ok();
+    assert_eq!(credits(&server, ""), ["chem 16 64 8 16", "=astro 8 32 4 8"]);
+    let runs = server.get(&format!("{CREDITS}/runs?account=chem"));
+    assert_eq!(runs["items"].as_array().unwrap().iter().map(|run| &run["job_id"]).collect_vec(), ["2", "1"]);
+
+    server.api("PUT", &format!("{CREDITS}/policy"), json!({"cap_hours": 0})).problem(422);
+    server.api("GET", &format!("{CREDITS}?from=2025-03-05&to=2025-03-01"), Value::Null).problem(422);
+}
+
+#[test]
+fn a_run_without_times_is_worth_nothing_even_under_a_cap() {
+    let server = Server::start();
+    server.post_jobs([
+        json!({"cluster": "lab", "job_id": "1", "nodes": "n1", "state": "NODE_FAIL", "cpus": 4}),
+    ]);
+    server.api("PUT", &format!("{CREDITS}/policy"), json!({"cap_hours": 4})).ok();
+    assert_eq!(credits(&server, ""), ["- 0 0 0 0"]);
+}
+
+#[test]
+fn a_run_is_credited_once_and_a_change_of_blame_is_a_correction() {
+    let server = lab();
+    let statuses = std::thread::scope(|scope| {
+        [(); 3].map(|()| scope.spawn(|| approve(&server, json!({})).status)).map(|it| it.join().unwrap())
+    });
+    assert_eq!(statuses.into_iter().sorted().collect_vec(), [200, 409, 409]);
+    // Neither a new cap nor the same record again makes anything due.
+    server.api("PUT", &format!("{CREDITS}/policy"), json!({"cap_hours": 4})).ok();
+    server.post_jobs([job(1, 1, "NODE_FAIL", "chem")]);
+    assert_eq!(credits(&server, ""), ["chem 40 160 20 0", "=astro 20 80 10 0"]);
+
+    server.api("PUT", "/clusters/lab/jobs/1/correction", json!({"blame": "user"})).ok();
+    assert_eq!(credits(&server, "from=2025-03-20"), ["chem 0 0 0 -20"]);
+    let batch = approve(&server, json!({"from": "2025-03-20"})).ok().json();
+    let file = server.api("GET", &format!("{CREDITS}/batches/{}", batch["id"]), Value::Null).ok().text();
+    assert!(file.ends_with(",u1,2025-03-01T10:00:00Z,correction,-20,-80,-10,,false\n"), "{file}");
+    assert_eq!(file.lines().count(), 2);
+    approve(&server, json!({})).problem(409);
+}
+
+#[test]
+fn facts_that_come_later_fill_in_a_run_and_move_its_credit() {
+    let server = Server::start();
+    let mut bare = job(1, 1, "NODE_FAIL", "");
+    bare.as_object_mut().unwrap().retain(|field, _| !["cpus", "gpus"].contains(&field.as_str()));
+    server.post_jobs([&bare]);
+    approve(&server, json!({})).ok();
+    server.post_jobs([job(1, 1, "NODE_FAIL", "chem"), bare]);
+    assert_eq!(credits(&server, ""), ["chem 20 80 10 20", "- 0 0 0 -20"]);
+}
+
+#[test]
+fn the_page_approves_only_what_it_showed_and_exports_it() {
+    let server = lab();
+    let shown = || attributes(&server.page(CREDITS), "[name=fingerprint]", "value").remove(0);
+    let stale = shown();
+    server.post_jobs([job(6, 13, "NODE_FAIL", "bio")]);
+    assert_eq!(submit(&server, CREDITS, &[("fingerprint", &stale)]).status, 409);
+    let page = follow(&server, &submit(&server, CREDITS, &[("fingerprint", &shown()), ("to", "")]));
+    assert_eq!(texts(&page, "#batches .num")[5..], ["4", "0", "80", "320", "40"]);
+    let [csv, xlsx] = attributes(&page, "#batches a", "href").try_into().unwrap();
+    assert!(server.send("GET", &csv, &[], &[]).ok().text().contains("\n'=astro,3,"));
+    assert!(server.send("GET", &xlsx, &[], &[]).ok().body.starts_with(b"PK"));
+    assert_eq!(text(&server.page(&format!("{CREDITS}?account=bio")), "#runs tbody th"), "6");
+}

@@ -1,0 +1,3 @@
+//! Cases, the scorecard and credits.
+
+mod credits;
