@@ -7,10 +7,10 @@ use tokio::time::{Instant, sleep};
 
 use crate::assessments::Assessor;
 use crate::base::error::Result;
-use crate::delivery;
 use crate::delivery::Deliverer;
 use crate::intake::{Intake, regroup, retention, rule_changes};
 use crate::jobs::totals;
+use crate::{cases, delivery};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -41,6 +41,12 @@ pub async fn run(intake: Intake, deliverer: Deliverer, keep_logs: Option<Duratio
         )),
         repeat("apply new rules to stored logs", 5 * SECOND, pending, || rule_changes::work(intake.clone())),
         repeat("start assessments", SECOND, || assessor.called(), || assessor.clone().start_due()),
+        repeat("bring cases up to date", SECOND, pending, || cases::follow_all(
+            deliverer.sources.cases.clone()
+        )),
+        repeat("replay history for scorecards", SECOND, pending, || cases::scorecard::replay_all(
+            deliverer.sources.cases.clone()
+        )),
         repeat("queue and send deliveries", delivery_interval, pending, || delivery::round(
             deliverer.clone()
         )),

@@ -24,6 +24,7 @@ use sqlx::PgPool;
 use crate::assessments::Assessments;
 use crate::base::address::PublicAddress;
 use crate::base::limits::Limits;
+use crate::cases::Cases;
 use crate::nodes::Names;
 
 /// What the dashboard, the report and alerts read from.
@@ -32,6 +33,7 @@ pub struct Sources {
     pub db: PgPool,
     pub names: Arc<Names>,
     pub assessments: Arc<Assessments>,
+    pub cases: Cases,
     pub catalogue: Arc<Catalogue>,
     pub limits: Limits,
     pub address: PublicAddress,

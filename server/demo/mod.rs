@@ -4,6 +4,7 @@ mod job;
 mod machine;
 mod node_logs;
 mod season;
+mod staff;
 mod story;
 mod symptoms;
 
@@ -35,6 +36,10 @@ pub async fn fill(app: &App) -> anyhow::Result<()> {
     tracing::info!("making up the demo's jobs");
     top_up(&app, &cluster).await?;
     tokio::spawn(async move {
+        // It waits for the worker, which starts after this returns.
+        if let Err(error) = staff::act(&app.sources.cases, &cluster).await {
+            tracing::warn!(%error, "could not make up the demo's cases");
+        }
         loop {
             tokio::time::sleep(TOP_UP_EVERY).await;
             // An admin may have deleted it.

@@ -62,6 +62,25 @@ pub async fn run_count(db: &PgPool, cluster: &Cluster, days: RangeInclusive<Naiv
     Ok(query.fetch_one(db).await?)
 }
 
+/// The runs that ended on one day.
+pub struct Work {
+    pub day: NaiveDate,
+    pub runs: i64,
+    pub node_hours: f64,
+}
+
+pub async fn work(db: &PgPool, cluster: &Cluster, days: RangeInclusive<NaiveDate>) -> Result<Vec<Work>> {
+    let query = sqlx::query_as!(
+        Work,
+        r#"select day as "day!", runs as "runs!", node_hours as "node_hours!" from current_run_days
+           where cluster_id = $1 and day between $2 and $3"#,
+        cluster.id,
+        days.start(),
+        days.end(),
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
 pub async fn losses(db: &PgPool, cluster: &Cluster, days: RangeInclusive<NaiveDate>) -> Result<Vec<Loss>> {
     let query = sqlx::query_file_as!(
         Loss,
@@ -117,8 +136,8 @@ pub async fn store(db: &PgPool, cluster_id: i32) -> Result<()> {
          ), old_failures as (
              delete from failure_days where cluster_id = $1 and day in (select day from stale)
          ), new_runs as (
-             insert into run_days (cluster_id, day, runs)
-             select cluster_id, day, runs from recounted_run_days where cluster_id = $1
+             insert into run_days (cluster_id, day, runs, node_hours)
+             select cluster_id, day, runs, node_hours from recounted_run_days where cluster_id = $1
          ), new_failures as (
              insert into failure_days (cluster_id, day, signature_id, domain, blame, failures, node_hours, first_at,
                                        last_at)

@@ -1,6 +1,7 @@
 //! The weekly report: one model, several renderings.
 
 mod audience;
+mod cases;
 pub mod charts;
 mod coverage;
 mod failures;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use audience::Audience;
+use cases::{ReportCase, ReportCredits};
 use chrono::{DateTime, Utc};
 use coverage::ReportCoverage;
 use failures::ReportFailure;
@@ -40,8 +42,8 @@ use crate::assessments;
 use crate::base::error::Result;
 pub use crate::base::period::Period;
 use crate::base::time::TimeBound;
+use crate::cases::scorecard::Scorecard;
 use crate::clusters::Cluster;
-use crate::dashboard::blame::Recency;
 use crate::dashboard::{Sources, blame};
 
 const TREND_WEEKS: u64 = 8;
@@ -58,6 +60,8 @@ pub struct Report {
     pub demo: bool,
     /// Its page in the dashboard.
     pub url: String,
+    /// What changed among the cases, and what needs a decision.
+    pub lead: Vec<String>,
     /// A few plain sentences.
     pub summary: Vec<String>,
     /// The nodes that need action: offenders, suspects, then regions, each led by the news.
@@ -72,6 +76,11 @@ pub struct Report {
     pub to_check_earlier: Capped<ReportNodeToCheck>,
     /// What was done in the period, and earlier actions that failed in it. Those that failed lead.
     pub actions: Capped<ReportAction>,
+    /// Those that were open in the period, as they stand today.
+    pub cases: Capped<ReportCase>,
+    /// Of the 90 days up to the period's end.
+    pub scorecard: Scorecard,
+    pub credits: ReportCredits,
     pub totals: ReportTotals,
     /// For each blame, the page that lists the runs which `totals` counts under it.
     pub blame_urls: BTreeMap<Blame, String>,
@@ -109,7 +118,7 @@ pub struct Request<'a> {
     period: Period,
     links: Links,
     audience: Audience,
-    recency: Recency,
+    freshness: assessments::Freshness,
 }
 
 impl<'a> Request<'a> {
@@ -120,7 +129,7 @@ impl<'a> Request<'a> {
             cluster,
             period: Period::parse(period, cluster.time_zone, Utc::now())?,
             links: Links::new(sources.address.url(), cluster),
-            recency: Recency::default(),
+            freshness: assessments::Freshness::Current,
             audience: if anonymous {
                 Audience::Outside(Arc::new(Outside::new(sources, cluster)))
             } else {
@@ -133,7 +142,7 @@ impl<'a> Request<'a> {
     pub fn within_dashboard(self) -> Self {
         Self {
             links: Links::new(self.sources.address.base_path(), self.cluster),
-            recency: Recency::PAGE,
+            freshness: assessments::Freshness::Stored,
             ..self
         }
     }
@@ -154,6 +163,12 @@ impl<'a> Request<'a> {
         )?;
         let ((totals, before, trend), failures) =
             tokio::try_join!(self.figures(), failures::of(self, format))?;
+        let (cases, credits) = tokio::try_join!(cases::of(self), ReportCredits::of(self))?;
+        let scorecard = self
+            .sources
+            .cases
+            .scorecard(cluster, Some(period.last_moment()), assessments::Freshness::Stored)
+            .await?;
         let to_check = assessment.to_check.iter().map(|check| ReportNodeToCheck::new(self, check));
         let mut report = Report {
             cluster: cluster.name.clone(),
@@ -162,7 +177,11 @@ impl<'a> Request<'a> {
             anonymous: matches!(self.audience, Audience::Outside(_)),
             demo: cluster.demo,
             url: self.links.report(period),
+            lead: cases::lead(self, &cases, &credits),
             summary: Vec::new(),
+            cases: cases.iter().map(|case| ReportCase::new(self, case)).collect(),
+            scorecard,
+            credits,
             findings: nodes::findings(self, &assessment.findings),
             gone: assessment.gone.iter().map(|finding| ReportFinding::new(self, finding)).collect(),
             exclude: assessment.exclude.clone(),
@@ -186,7 +205,7 @@ impl<'a> Request<'a> {
     }
 
     async fn wait_for_blames(&self) -> Result<()> {
-        blame::wait(self.sources, std::slice::from_ref(self.cluster), self.recency).await
+        blame::wait(self.sources, std::slice::from_ref(self.cluster), self.freshness.into()).await
     }
 
     /// The totals of the period, of the one before, and of each week of the trend.
@@ -205,6 +224,11 @@ impl<'a> Request<'a> {
 }
 
 impl Report {
+    /// The sentences that a document starts with.
+    pub fn opening(&self) -> Vec<String> {
+        [&self.lead[..], &self.summary].concat()
+    }
+
     /// As in "alps: week 2026-W31".
     pub fn title(&self) -> String {
         format!("{}: {}", self.cluster, self.period.label())

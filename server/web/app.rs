@@ -13,6 +13,7 @@ use super::metrics::Metrics;
 use crate::assessments::Assessments;
 use crate::base::address::PublicAddress;
 use crate::base::limits::Limits;
+use crate::cases::Cases;
 use crate::dashboard::Sources;
 use crate::delivery::{Deliverer, DeliveryArgs};
 use crate::intake::Intake;
@@ -61,6 +62,7 @@ impl App {
             db: db.clone(),
             names: names.clone(),
             assessments: assessments.clone(),
+            cases: Cases::new(db.clone(), names.clone(), assessments.clone()),
             catalogue: catalogue.clone(),
             limits: limits.clone(),
             address: address.clone(),

@@ -1,5 +1,6 @@
 //! What operators watch: Prometheus metrics, and a log line for each request.
 
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
@@ -13,18 +14,25 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::receipt::Problem;
+use strum::VariantArray;
 
 use super::app::App;
 use super::auth::{Caller, Permission};
 use crate::assessments::Verdict;
 use crate::base::error::Result;
+use crate::base::period::Period;
+use crate::cases::Stage;
 use crate::delivery::outbox;
 use crate::intake::rule_changes;
-use crate::jobs::runs;
+use crate::jobs::totals::Losses;
+use crate::jobs::{runs, totals};
 use crate::{assessments, clusters};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const LOSS_DAYS: u16 = 30;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -78,7 +86,11 @@ pub async fn scrape(State(app): State<App>, caller: Caller) -> Result<impl IntoR
     registry.register("request_duration_seconds", "Time to answer", app.metrics.durations.clone());
     let in_progress = i64::from(app.limits.max_uploads) - app.uploads.available_permits() as i64;
     registry.register("uploads_in_progress", "Uploads being read or committed", ConstGauge::new(in_progress));
-    let from_database = register_stored(&app, &mut registry).await;
+    let from_database = async {
+        register_stored(&app, &mut registry).await?;
+        register_costs(&app, &mut registry).await
+    };
+    let from_database = from_database.await;
     let up = ConstGauge::new(i64::from(from_database.is_ok()));
     registry.register("database_up", "Whether the database answered this scrape", up);
 
@@ -110,5 +122,27 @@ async fn register_stored(app: &App, registry: &mut Registry) -> Result<()> {
     registry.register("runs_to_reanalyze", "Runs that new rules have yet to be applied to", runs_left);
     registry.register("offenders", "Current findings, by cluster and verdict", accused);
     registry.register("last_upload_timestamp_seconds", "When a cluster's last new run arrived", last_uploads);
+    Ok(())
+}
+
+async fn register_costs(app: &App, registry: &mut Registry) -> Result<()> {
+    let cases = Family::<Labels<2>, Gauge>::default();
+    let lost = Family::<Labels<2>, Gauge<f64, AtomicU64>>::default();
+    for cluster in clusters::all(&app.db).await? {
+        let label = ("cluster", cluster.name.to_string());
+        let counts = app.sources.cases.counts(&cluster).await?;
+        for stage in [Stage::Open, Stage::Out, Stage::Probation] {
+            let count = counts.iter().find(|counted| counted.0 == stage).map_or(0, |counted| counted.1);
+            cases.get_or_create(&[label.clone(), ("stage", stage.to_string())]).set(count);
+        }
+        let days = Period::up_to(chrono::Utc::now(), LOSS_DAYS, cluster.time_zone).days();
+        let losses = totals::losses(&app.db, &cluster, days).await?;
+        for &blame in Blame::VARIANTS {
+            let hours = Losses::sum(&losses, |loss| loss.blame == blame).node_hours_lost;
+            lost.get_or_create(&[label.clone(), ("blame", blame.to_string())]).set(hours);
+        }
+    }
+    registry.register("cases", "Cases that are not closed, by cluster and stage", cases);
+    registry.register("lost_node_hours", "Node-hours of the runs that failed in the last 30 days", lost);
     Ok(())
 }

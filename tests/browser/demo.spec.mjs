@@ -10,6 +10,8 @@ const { items: findings } = await site.api("GET", "/clusters/demo/offenders");
 const [offender] = findings[0].nodes;
 const paths = ["", "/offenders", "/map", "/map?cabinet=c1-0", "/events", "/changes", `/nodes/${offender}`];
 paths.push("/jobs/9000002", "/nodes/nid00951", "/gpus/0324818777");
+const { items: cases } = await site.api("GET", "/clusters/demo/cases?stage=out");
+paths.push("/cases", `/cases/${cases[0].id}`, "/scorecard", "/credits?account=climate");
 const searches = ["nid[00000-00007]", "uncorrectable ECC", "nothing like this"];
 
 for (const path of [

@@ -129,3 +129,13 @@ fn a_run_is_not_given_the_output_of_a_restart_that_overtakes_the_collector() {
     assert_eq!(json!([job["state"], job["nodes"], job["log_count"]]), json!(["REQUEUED", "n[1-2]", 0]));
     assert!(job["no_log_reason"].as_str().unwrap().contains("next run"), "{job}");
 }
+
+#[test]
+fn a_job_keeps_its_account_and_what_it_was_given() {
+    // The shell reads `${tres-alloc}` as the variable `tres`.
+    let job = Slurm::new().collect(&[], "Account=chem tres=cpu=8,mem=4G,gres/gpu=2");
+    assert_eq!(
+        (job["account"].as_str(), job["cpus"].as_u64(), job["gpus"].as_u64()),
+        (Some("chem"), Some(8), Some(2))
+    );
+}

@@ -6,7 +6,7 @@ mod dates;
 mod events;
 mod offenders;
 mod signatures;
-mod site;
+pub mod site;
 mod sparse;
 mod stored;
 mod totals;

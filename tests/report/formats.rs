@@ -90,11 +90,16 @@ fn the_csv_and_the_workbook_hold_each_failure_with_its_types() {
 fn the_formats_the_page_and_the_command_agree() {
     let server = site();
     let report = fetch(&server, "2025-W11").ok().json();
-    let summary: Vec<String> = serde_json::from_value(report["summary"].clone()).unwrap();
+    let [lead, summary] =
+        ["lead", "summary"].map(|part| serde_json::from_value::<Vec<String>>(report[part].clone()).unwrap());
     assert_says(&summary[1], "caused 4 failures and 8 of the 14 node-hours lost");
+    // The cost of nodes that are out grows with the clock.
+    let summary = [&lead[..2], &summary].concat();
     for page in [Html::parse_document(&text(&server, "html")), server.page("/clusters/lab/reports/2025-W11")]
     {
-        assert_eq!(select(&page, ".summary li"), summary);
+        let mut shown = select(&page, ".summary li");
+        assert_says(&shown.remove(2), "The nodes that are still out have cost");
+        assert_eq!(shown, summary);
         assert_eq!(select(&page, "#nodes pre"), ["n77"]);
         assert_eq!(select(&page, "#losses .sum:last-child td"), ["All", "5", "14", "100%"].repeat(2));
         assert_eq!(select(&page, ".charts figure > svg").len(), 2);

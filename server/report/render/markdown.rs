@@ -20,7 +20,7 @@ impl Display for Markdown<'_> {
         if report.period.is_week() {
             writeln!(f, "{}\n", report.period.dates())?;
         }
-        list(f, &report.summary)?;
+        list(f, &report.opening())?;
         if report.totals.has_data() {
             table(f, &tables::figures(report).brief(usize::MAX))?;
         }

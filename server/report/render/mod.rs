@@ -1,5 +1,6 @@
 //! The report's formats. They take their tables from `tables`, so they cannot disagree.
 
+mod cases;
 pub mod credits;
 pub mod html;
 pub mod mail;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::table::Table;
-use super::tables;
+use super::{cases, tables};
 use crate::base::text::format::{Time, count, number};
 use crate::report::charts::{Series, StackedBars};
 use crate::report::nodes::ReportFinding;
@@ -36,9 +36,12 @@ pub fn sections(report: &Report) -> Vec<Section<'_>> {
     let section = |id, title, blocks| Section { id, title, blocks };
     vec![
         section("nodes", "Nodes that need action", nodes(report)),
+        section("cases", "Cases", case_list(report)),
         section("actions", "What was done", actions(report)),
         section("losses", "Failures and node-hours lost", losses(report)),
         section("signatures", "Signatures and incidents", signatures(report)),
+        section("credits", "Credits", credits(report)),
+        section("scorecard", "Scorecard", scorecard(report)),
         section("coverage", "Coverage", coverage(report)),
     ]
 }
@@ -75,6 +78,38 @@ fn nodes(report: &Report) -> Vec<Block<'_>> {
     ] {
         blocks.extend(titled(title, tables::to_check(report, list), ROWS));
     }
+    blocks
+}
+
+fn case_list(report: &Report) -> Vec<Block<'_>> {
+    match report.cases.count {
+        0 => vec![Block::Remark(format!("No case was open this {}.", report.period.noun()))],
+        _ => table(cases::cases(report), ROWS),
+    }
+}
+
+fn credits(report: &Report) -> Vec<Block<'_>> {
+    let (lost, accounts) = (report.credits.lost, report.credits.account_count);
+    let mut blocks = vec![Block::Remark(match accounts {
+        0 => "No account is known to have lost work to the system.".into(),
+        _ => format!(
+            "The credits of {} come to {}, {} and {}.",
+            count(accounts, "account"),
+            count(lost.node_hours, "node-hour"),
+            count(lost.cpu_hours, "CPU hour"),
+            count(lost.gpu_hours, "GPU hour")
+        ),
+    })];
+    blocks.extend(table(cases::credits(report), ROWS));
+    blocks
+}
+
+fn scorecard(report: &Report) -> Vec<Block<'_>> {
+    let card = &report.scorecard;
+    let caveat = if card.moments_left > 0 { " Our advice in that time has yet to be replayed." } else { "" };
+    let mut blocks = vec![Block::Remark(format!("It covers {}.{caveat}", card.period.dates()))];
+    blocks.extend(table(cases::advice(report), usize::MAX));
+    blocks.extend(table(cases::reliability(report), usize::MAX));
     blocks
 }
 

@@ -4,7 +4,7 @@ use chrono_tz::Tz;
 use rust_xlsxwriter::{Format, FormatAlign, FormatBorder, Url, Workbook, Worksheet, XlsxError};
 
 use super::table::{Cell, Table};
-use super::{outline, tables};
+use super::{cases, outline, tables};
 use crate::report::Report;
 
 /// What Excel takes in one cell.
@@ -31,6 +31,10 @@ pub fn workbook(report: &Report) -> anyhow::Result<Vec<u8>> {
         ("Signatures", tables::signatures(report, &report.signatures.top)),
         ("Incidents", tables::incidents(report)),
         ("Gaps", tables::gaps(report)),
+        ("Cases", cases::cases(report)),
+        ("Advice", cases::advice(report)),
+        ("Reliability", cases::reliability(report)),
+        ("Credits", cases::credits(report)),
     ] {
         sheet(workbook.add_worksheet().set_name(name)?, &table, &prose)?;
     }
@@ -61,7 +65,7 @@ fn summary(sheet: &mut Worksheet, report: &Report, styles: &Styles) -> Written {
     };
     let mut row = 3;
     for table in [
-        lines("Summary", &report.summary),
+        lines("Summary", &report.opening()),
         tables::figures(report),
         lines("Exclude list", &[report.exclude.to_string()]),
         lines("Coverage", &report.coverage.notes),

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod assessments;
+mod cases;
 mod clusters;
 mod credits;
 mod dashboard;
@@ -46,6 +47,7 @@ fn documented_routes() -> OpenApiRouter<App> {
         .merge(nodes::logs::routes())
         .merge(nodes::topology::routes())
         .merge(assessments::routes())
+        .merge(cases::routes())
         .merge(credits::routes())
         .merge(reports::routes())
         .merge(deliveries::routes())

@@ -195,6 +195,14 @@ impl Frame {
     }
 
     /// Which entry of the navigation the page belongs to.
+    pub fn entry(&self) -> &str {
+        match self.section() {
+            "cases" | "scorecard" => "offenders",
+            section => section,
+        }
+    }
+
+    /// The part of its path that says what kind of page it is.
     pub fn section(&self) -> &str {
         let mut segments = self.path.split('/').skip(1);
         match segments.next().unwrap_or_default() {

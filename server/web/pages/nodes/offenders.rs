@@ -1,4 +1,4 @@
-//! The list of offenders, suspects and regions.
+//! The morning page: offenders, suspects and regions with their cases, and the other cases in hand.
 
 use askama::Template;
 use axum::extract::{Query, State};
@@ -10,6 +10,9 @@ use crate::assessments;
 use crate::assessments::{Assessment, Finding};
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
+use crate::cases::agenda::{Item, Topic};
+use crate::cases::read::Case;
+use crate::cases::{Stage, agenda};
 use crate::clusters::Cluster;
 use crate::dashboard::offenders;
 use crate::report::charts::timeline::Timeline;
@@ -27,7 +30,10 @@ struct Page<'a> {
     cluster: &'a Cluster,
     assessment: &'a Assessment,
     sort: &'a str,
-    list: List<&'a Finding>,
+    list: List<Item<'a>>,
+    /// Its rows are under their topics.
+    is_agenda: bool,
+    cases: &'a [Case],
     plot: Timeline,
 }
 
@@ -44,10 +50,32 @@ pub async fn page(
     if frame.wants_csv() {
         return csv(cluster, &findings);
     }
-    let list = Paging { limit: paging.limit.or(Some(ON_A_PAGE)), ..paging }.slice(findings)?;
-    let plot =
-        Plotter { frame: &frame, cluster, window: &assessment.window }.offenders(&assessment, &list.items);
-    render(&Page { frame: &frame, cluster, assessment: &assessment, sort, list, plot })
+    // Cases follow the usual window, and say nothing of an earlier time.
+    let mut cases = Vec::new();
+    if window.to.is_none() {
+        app.sources.cases.follow_for_page(cluster, &window, &assessment).await?;
+        cases = app.sources.cases.current(cluster).await?;
+    }
+    let mut items = agenda::items(&findings, &cases, assessment.window.to);
+    let is_agenda = window.to.is_none() && sort == "rank" && frame.param("verdict").is_empty();
+    if is_agenda {
+        agenda::sort_by_topic(&mut items);
+    } else {
+        items.truncate(findings.len());
+    }
+    let list = Paging { limit: paging.limit.or(Some(ON_A_PAGE)), ..paging }.slice(items)?;
+    let shown = list.items.iter().filter_map(|item| item.finding).collect_vec();
+    let plot = Plotter { frame: &frame, cluster, window: &assessment.window }.offenders(&assessment, &shown);
+    render(&Page {
+        frame: &frame,
+        cluster,
+        assessment: &assessment,
+        sort,
+        list,
+        is_agenda,
+        cases: &cases,
+        plot,
+    })
 }
 
 fn csv(cluster: &Cluster, findings: &[&Finding]) -> Result<Response> {
@@ -83,6 +111,26 @@ fn csv(cluster: &Cluster, findings: &[&Finding]) -> Result<Response> {
 }
 
 impl Page<'_> {
+    fn count_of(&self, topic: Topic) -> usize {
+        self.cases.iter().filter(|case| case.topic(self.assessment.window.to) == topic).count()
+    }
+
+    fn unowned_count(&self) -> usize {
+        let needs_one = |case: &&Case| matches!(case.stage, Stage::Open | Stage::Out);
+        self.cases.iter().filter(needs_one).filter(|case| case.owner.is_none()).count()
+    }
+
+    fn node_hours_out(&self) -> f64 {
+        self.cases
+            .iter()
+            .filter(|case| case.stage == Stage::Out)
+            .fold(0.0, |sum, case| sum + case.node_hours_out)
+    }
+
+    fn starts_topic(&self, row: &usize) -> bool {
+        self.is_agenda && (*row == 0 || self.list.items[row - 1].topic != self.list.items[*row].topic)
+    }
+
     /// The odds against chance in words, from their decimal logarithm.
     fn odds(&self, finding: &Finding) -> Option<String> {
         match finding.strength.floor() {

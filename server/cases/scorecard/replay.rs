@@ -1,0 +1,170 @@
+//! What rapsheet would have said at past moments, from only what had happened by each.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use chrono::{DateTime, Days, NaiveDate, SubsecRound, TimeDelta, Utc};
+use itertools::{Itertools, chain};
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+
+use crate::assessments::{DEFAULT_DAYS, Finding, Freshness, Query};
+use crate::base::error::Result;
+use crate::base::period::Period;
+use crate::base::time::{TimeBound, day_start};
+use crate::cases::read::Case;
+use crate::cases::{Cases, Source};
+use crate::clusters;
+use crate::clusters::Cluster;
+use crate::nodes::Directory;
+
+/// Beyond so many of the newest, a drain or a naming is judged by the end of the day before.
+const MOST_EXTRA_MOMENTS: usize = 200;
+const REST: Duration = Duration::from_secs(600);
+const SECOND: TimeDelta = TimeDelta::seconds(1);
+/// A day in which the clocks go back.
+const LONGEST_DAY: TimeDelta = TimeDelta::hours(25);
+
+/// A finding at one moment.
+#[derive(Serialize, Deserialize)]
+pub struct Sighting {
+    pub name_ids: Vec<i32>,
+    pub first_seen: DateTime<Utc>,
+    pub last_seen: DateTime<Utc>,
+    /// The failed runs behind it that may be new since the moment before.
+    pub runs: Vec<(i64, DateTime<Utc>)>,
+}
+
+pub struct Replay {
+    pub at: DateTime<Utc>,
+    pub findings: Json<Vec<Sighting>>,
+}
+
+/// The worker's round. It starts with its rest, so that a server that has just started has other work first.
+pub async fn replay_all(cases: Cases) -> Result<()> {
+    tokio::time::timeout(REST, cases.replay_wanted.notified()).await.ok();
+    let mut outcome = Ok(());
+    for cluster in clusters::all(&cases.db).await? {
+        let replayed = async {
+            cases.catch_up(&cluster, Freshness::Stored).await?;
+            let (period, alive) = cases.quarter(&cluster, None).await?;
+            cases.replay(&cluster, &period, &alive).await
+        };
+        outcome = outcome.and(replayed.await);
+    }
+    outcome
+}
+
+impl Cases {
+    /// Has each moment assessed that has not been, or whose history has changed since.
+    pub(super) async fn replay(&self, cluster: &Cluster, period: &Period, cases: &[Case]) -> Result<()> {
+        let stored = sqlx::query!(
+            "select at, fingerprint from replays where cluster_id = $1 and at >= $2 and at < $3",
+            cluster.id,
+            period.from,
+            period.to
+        );
+        let mut stored: HashMap<_, _> =
+            stored.map(|row| (row.at, row.fingerprint)).fetch_all(&self.db).await?.into_iter().collect();
+        for (at, fingerprint) in self.moments(cluster, period, cases).await? {
+            if stored.remove(&at) == Some(fingerprint) {
+                continue;
+            }
+            let query = Query { to: Some(TimeBound::Moment(at)), ..Query::default() };
+            let assessment = self.assessments.get(cluster, &query, Freshness::Current).await?;
+            let directory = self.names.directory(&self.db, cluster).await?;
+            let findings =
+                assessment.findings.iter().map(|it| Sighting::new(it, &directory, at)).collect_vec();
+            let store = sqlx::query!(
+                "insert into replays (cluster_id, at, fingerprint, findings) values ($1, $2, $3, $4)
+                 on conflict (cluster_id, at) do update set fingerprint = $3, findings = $4",
+                cluster.id,
+                at,
+                fingerprint,
+                Json(findings) as _,
+            );
+            store.execute(&self.db).await?;
+        }
+        let unwanted = stored.into_keys().collect_vec();
+        let delete =
+            sqlx::query!("delete from replays where cluster_id = $1 and at = any($2)", cluster.id, &unwanted);
+        delete.execute(&self.db).await?;
+        Ok(())
+    }
+
+    /// Those that are stored, oldest first, and how many are not.
+    pub(super) async fn replays(
+        &self,
+        cluster: &Cluster,
+        period: &Period,
+        cases: &[Case],
+    ) -> Result<(Vec<Replay>, usize)> {
+        let moments = self.moments(cluster, period, cases).await?.into_keys().collect_vec();
+        let query = sqlx::query_as!(
+            Replay,
+            r#"select at, findings as "findings: Json<Vec<Sighting>>" from replays
+               where cluster_id = $1 and at = any($2) order by at"#,
+            cluster.id,
+            &moments,
+        );
+        let replays = query.fetch_all(&self.db).await?;
+        let left = moments.len() - replays.len();
+        Ok((replays, left))
+    }
+
+    /// The end of each day on which something failed, the second before each hardware drain, and when each
+    /// case was named. With each, a fingerprint of the days that its window covers.
+    async fn moments(
+        &self,
+        cluster: &Cluster,
+        period: &Period,
+        cases: &[Case],
+    ) -> Result<BTreeMap<DateTime<Utc>, i64>> {
+        let (zone, window) = (cluster.time_zone, Days::new(DEFAULT_DAYS.into()));
+        let days = sqlx::query!(
+            r#"select day as "day!", sum(mark)::bigint as "mark!", bool_or(has_failed) as "has_failed!"
+               from (select day, runs as mark, false as has_failed from current_run_days where cluster_id = $1
+                     union all
+                     select day, failures * hashtext(signature_id), true from current_failure_days where cluster_id = $1
+                     union all
+                     select (at at time zone $5)::date, hashtext(id::text), kind = 'fault' from node_events
+                     where cluster_id = $1 and kind <> 'note' and at >= $2::date - 1 and at < $4) as marks
+               where day between $2 and $3 group by day"#,
+            cluster.id,
+            period.first_day - window,
+            period.last_day,
+            period.to,
+            zone.name(),
+        );
+        let days = days.fetch_all(&self.db).await?;
+        let day_ends =
+            days.iter().filter(|it| it.has_failed).map(|it| day_start(it.day + Days::new(1), zone) - SECOND);
+        let drains = cases.iter().flat_map(Case::hardware_outages).map(|outage| outage.from - SECOND);
+        let named = cases.iter().filter(|case| case.source != Source::Incident);
+        let named = named.filter_map(|case| Some(case.record.evidence.as_ref()?.named_at));
+        let is_past = |at: &DateTime<Utc>| (period.from..period.passed_until()).contains(at);
+        let extra = chain(drains, named).filter(is_past).k_largest(MOST_EXTRA_MOMENTS);
+        let fingerprint = |last: NaiveDate| {
+            let covered = days.iter().filter(|it| (last - window..=last).contains(&it.day));
+            covered.fold(0_i64, |sum, it| sum.wrapping_add(it.mark))
+        };
+        let moments = chain(day_ends.filter(is_past), extra).map(|at| at.trunc_subsecs(0));
+        Ok(moments.map(|at| (at, fingerprint(at.with_timezone(&zone).date_naive()))).collect())
+    }
+}
+
+impl Sighting {
+    fn new(finding: &Finding, directory: &Directory, at: DateTime<Utc>) -> Self {
+        let recent = finding.runs.iter().filter(|run| at - run.at <= LONGEST_DAY);
+        Self {
+            name_ids: finding
+                .hostlist
+                .hosts()
+                .filter_map(|name| Some(directory.by_name(&name)?.name_ids[0]))
+                .collect(),
+            first_seen: finding.first_seen,
+            last_seen: finding.last_seen,
+            runs: recent.map(|run| (run.run_id, run.at)).collect(),
+        }
+    }
+}
