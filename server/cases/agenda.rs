@@ -68,9 +68,11 @@ pub fn sort_by_topic(items: &mut [Item<'_>]) {
 
 impl Case {
     pub fn topic(&self, now: DateTime<Utc>) -> Topic {
+        let is_old =
+            self.source != Source::Staff && self.record.evidence.as_ref().is_some_and(|it| it.is_continuing);
         match self.stage {
             Stage::Open if self.is_back => Topic::Back,
-            Stage::Open if now - self.opened_at < NEW_FOR => Topic::New,
+            Stage::Open if now - self.opened_at < NEW_FOR && !is_old => Topic::New,
             Stage::Open if self.owner.is_none() => Topic::Unowned,
             Stage::Open => Topic::InHand,
             Stage::Out => Topic::Out,

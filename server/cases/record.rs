@@ -89,6 +89,8 @@ pub struct Evidence {
     /// As in "blade c0-0c1s3".
     pub place: Option<String>,
     pub is_offender: bool,
+    /// It stood a week earlier too, which imported history shows before there is a case.
+    pub is_continuing: bool,
     pub signature_ids: Vec<String>,
     pub job_count: usize,
     pub fault_count: usize,

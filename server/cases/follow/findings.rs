@@ -150,6 +150,7 @@ impl Tracked {
             last_seen: finding.last_seen,
             place: finding.place.as_ref().map(|place| format!("{} {}", place.level, place.label)),
             is_offender: finding.verdict == Verdict::Offender,
+            is_continuing: finding.status == Status::Continuing,
             signature_ids: ids(&finding.signatures).cloned().collect(),
             job_count: finding.job_count,
             fault_count: finding.fault_count,

@@ -80,15 +80,15 @@ fn by_node(cases: &[Tracked]) -> HashMap<usize, Vec<usize>> {
     index
 }
 
-/// The worker's round.
+/// The worker's round. It follows what has been assessed, and asks for no assessment.
 pub async fn follow_all(cases: Cases) -> Result<()> {
+    let any_age = Query { max_age: Some(u64::MAX), ..Query::default() };
     let mut outcome = Ok(());
-    for cluster in clusters::all(&cases.db).await? {
+    for id in store::clusters_behind(&cases.db).await? {
         let followed = async {
-            match cases.assessments.stored(&cluster, &Query::default()).await? {
-                Some(assessment) => cases.follow(&cluster, &assessment, Freshness::Stored).await,
-                None => Ok(()),
-            }
+            let cluster = clusters::by_id(&cases.db, id).await?;
+            let assessment = cases.assessments.get(&cluster, &any_age, Freshness::Stored).await?;
+            cases.follow(&cluster, &assessment, Freshness::Stored).await
         };
         // One cluster's trouble does not hold up the others.
         outcome = outcome.and(followed.await);

@@ -8,12 +8,25 @@ use sqlx::{PgConnection, PgExecutor};
 
 use super::events::Action;
 use super::{Decisions, Tracked};
+use crate::assessments::DEFAULT_DAYS;
 use crate::base::error::Result;
 use crate::cases::record::CaseRecord;
 use crate::cases::steps::StepKind;
 use crate::cases::{Outcome, Stage};
 use crate::clusters::Cluster;
 use crate::nodes::Directory;
+
+/// The clusters with an assessment that their cases do not follow. One that lacks a decision is soon replaced.
+pub async fn clusters_behind(db: impl PgExecutor<'_>) -> Result<Vec<i32>> {
+    let query = sqlx::query_scalar!(
+        r#"select distinct cluster_id as "id!" from assessment_states as stored
+           left join followed_assessments as followed using (cluster_id)
+           where days = $1 and until is null and stored.computed_at is not null and not lacks_decision
+             and coalesce(stored.computed_at > followed.computed_at or followed.is_outdated, true)"#,
+        DEFAULT_DAYS.cast_signed(),
+    );
+    Ok(query.fetch_all(db).await?)
+}
 
 /// Whether the cases follow this assessment and staff's last step, or else a newer assessment.
 pub async fn is_followed(

@@ -1,6 +1,6 @@
 //! Sets what we would have said beside what staff then did.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
-use super::replay::Replay;
+use super::replay::{Replay, Sighting};
 use super::{Tally, hours, median};
 use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
@@ -175,46 +175,70 @@ fn is_alike(a: &Nodes, b: &Nodes) -> bool {
     }
 }
 
-/// The findings in the order of their naming, and for each moment the nodes that were named closely enough to act on.
+/// The findings in the order of their naming, and for each moment the nodes that were named closely enough
+/// to act on.
 fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> (Vec<Episode>, Vec<Nodes>) {
     let (mut episodes, mut standing) = (Vec::<Episode>::new(), Vec::new());
     for replay in replays {
-        let (mut seen, mut named) = (HashSet::new(), Nodes::new());
-        for sighting in replay.findings.iter() {
-            let nodes = nodes_of(&sighting.name_ids);
-            named.extend(nodes.iter().filter(|_| nodes.len() <= FEW_NODES));
-            let continues = |(place, episode): &(usize, &Episode)| {
-                !seen.contains(place)
-                    && sighting.first_seen <= episode.last_seen
-                    && is_alike(&episode.nodes, &nodes)
-            };
-            let place =
-                episodes.iter().enumerate().rfind(continues).map(|(place, _)| place).unwrap_or_else(|| {
-                    episodes.push(Episode {
-                        nodes: Nodes::new(),
-                        first_seen: sighting.first_seen,
-                        last_seen: sighting.last_seen,
-                        named_at: replay.at,
-                        gone_at: None,
-                        later_runs: HashSet::new(),
-                    });
-                    episodes.len() - 1
-                });
-            seen.insert(place);
-            let episode = &mut episodes[place];
-            (episode.nodes, episode.last_seen, episode.gone_at) = (nodes, sighting.last_seen, None);
-            let later = sighting.runs.iter().filter(|&&(_, at)| at > episode.named_at);
-            episode.later_runs.extend(later.map(|&(run, _)| run));
+        let sightings = replay.findings.iter().map(|it| (it, nodes_of(&it.name_ids))).collect_vec();
+        standing.push(
+            sightings
+                .iter()
+                .filter(|(_, nodes)| nodes.len() <= FEW_NODES)
+                .flat_map(|(_, nodes)| nodes)
+                .copied()
+                .collect(),
+        );
+        let pairs = sightings.iter().enumerate().flat_map(|(index, (sighting, nodes))| {
+            let fits = episodes.iter().enumerate();
+            fits.filter_map(move |(place, episode)| Some((episode.fit(sighting, nodes)?, place, index)))
+        });
+        // The best fits go first, so that an offender within a region does not pass for the region.
+        let (mut place_of, mut seen) = (HashMap::new(), HashSet::new());
+        for (_, place, index) in pairs.sorted().rev() {
+            if !place_of.contains_key(&index) && seen.insert(place) {
+                place_of.insert(index, place);
+            }
         }
         for (_, episode) in episodes.iter_mut().enumerate().filter(|(place, _)| !seen.contains(place)) {
             episode.gone_at.get_or_insert(replay.at);
         }
-        standing.push(named);
+        for (index, (sighting, nodes)) in sightings.into_iter().enumerate() {
+            match place_of.get(&index) {
+                Some(&place) => episodes[place].go_on(sighting, nodes, replay.at),
+                None => episodes.push(Episode {
+                    nodes,
+                    first_seen: sighting.first_seen,
+                    last_seen: sighting.last_seen,
+                    named_at: replay.at,
+                    gone_at: None,
+                    later_runs: HashSet::new(),
+                }),
+            }
+        }
     }
     (episodes, standing)
 }
 
 impl Episode {
+    /// The percentage of their nodes that they share, if this may be the same finding.
+    fn fit(&self, sighting: &Sighting, nodes: &Nodes) -> Option<usize> {
+        let shared = self.nodes.intersection(nodes).count();
+        (shared > 0 && sighting.first_seen <= self.last_seen)
+            .then(|| 100 * shared / nodes.len().max(self.nodes.len()))
+    }
+
+    fn go_on(&mut self, sighting: &Sighting, nodes: Nodes, at: DateTime<Utc>) {
+        // A large group that held the node had not named it yet.
+        if self.nodes.len() > FEW_NODES && nodes.len() <= FEW_NODES {
+            self.named_at = at;
+            self.later_runs.clear();
+        }
+        (self.nodes, self.last_seen, self.gone_at) = (nodes, sighting.last_seen, None);
+        let later = sighting.runs.iter().filter(|&&(_, ended)| ended > self.named_at);
+        self.later_runs.extend(later.map(|&(run, _)| run));
+    }
+
     fn is_answered_at(&self, at: DateTime<Utc>) -> bool {
         self.first_seen <= at && self.gone_at.is_none_or(|gone| at <= gone + LATEST_ANSWER)
     }
@@ -237,5 +261,38 @@ impl Episode {
             size if cleared == size => Outcome::Unfounded,
             _ => Outcome::Unknown,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::types::Json;
+
+    use super::*;
+
+    /// Each finding's first node, size and day of naming, given the ranges of nodes that stood on each day.
+    fn check(days: &[&[(i32, i32)]], expected: &[(usize, usize, i64)]) {
+        let time = |day| DateTime::UNIX_EPOCH + TimeDelta::days(day);
+        let replays = (0..).zip(days).map(|(day, ranges)| {
+            let sighting = |&(first, last)| Sighting {
+                name_ids: (first..=last).collect(),
+                first_seen: time(0),
+                last_seen: time(day),
+                runs: Vec::new(),
+            };
+            Replay { at: time(day), findings: Json(ranges.iter().map(sighting).collect()) }
+        });
+        let (found, _) = episodes(&replays.collect_vec(), |ids| ids.iter().map(|&id| id as usize).collect());
+        let found = found
+            .iter()
+            .map(|it| (*it.nodes.first().unwrap(), it.nodes.len(), (it.named_at - time(0)).num_days()));
+        assert_eq!(found.collect_vec(), expected);
+    }
+
+    #[test]
+    fn a_finding_counts_once_however_it_narrows_or_wavers() {
+        check(&[&[(1, 40)], &[(5, 18)], &[(7, 8)], &[(7, 7)]], &[(7, 1, 2)]);
+        check(&[&[(3, 3)], &[], &[(3, 3)]], &[(3, 1, 0)]);
+        check(&[&[(1, 40)], &[(3, 3), (1, 40)]], &[(1, 40, 0), (3, 1, 1)]);
     }
 }

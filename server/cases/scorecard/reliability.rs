@@ -57,6 +57,7 @@ impl Figure {
             (None, _) => "too few".into(),
             (Some(value), Unit::Number) => number(value),
             (Some(value), Unit::Share) => percent(value, 1),
+            (Some(value @ 240.0..), Unit::Hours) => count((value / 24.0).round(), "day"),
             (Some(value), Unit::Hours) => duration(value * 3600.0),
         }
     }
