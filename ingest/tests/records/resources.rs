@@ -20,8 +20,7 @@ fn slurm_gives_them_in_columns_or_as_trackable_resources() {
     );
     let tres =
         json!([{"type": "cpu", "name": null, "count": 8}, {"type": "gres", "name": "gpu", "count": 2}]);
-    let job =
-        json!({"job_id": 1, "account": "chem", "state": {"current": "FAILED"}, "tres": {"allocated": tres}});
+    let job = json!({"job_id": 1, "time": {}, "exit_code": {}, "account": "chem", "state": {"current": "FAILED"}, "tres": {"allocated": tres}});
     check(&json!({"jobs": [job]}).to_string(), json!([{"account": "chem", "cpus": 8, "gpus": 2}]));
 }
 
