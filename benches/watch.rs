@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::support::{Server, eventually};
 
-const INTERVAL: Duration = Duration::from_secs(15);
+const INTERVAL: Duration = Duration::from_secs(60);
 const FIRST_UID: u32 = 200_000;
 
 #[derive(clap::Args)]
