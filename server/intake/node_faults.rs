@@ -52,6 +52,7 @@ pub(super) async fn load(
             let near = span(open).filter(|&span| faults.has_any(span));
             if let Some((span, nodes)) = near.and_then(|span| Some((span, open.run.allocation()?))) {
                 open.node_faults = faults.of_job(&open.run.job_id, &nodes, span);
+                open.node_faults.retain(|fault| fault.gpu.is_none() || open.run.gpus != Some(0));
             }
         }
         add_sharers(tx, cluster_id, &mut runs).await?;
@@ -92,7 +93,7 @@ async fn add_sharers(tx: &mut PgConnection, cluster_id: i32, runs: &mut [&mut Op
         for fault in open.node_faults.iter_mut().filter(|fault| fault.gpu.is_some()) {
             let stored = sqlx::query!(
                 "select id, started_at, ended_at from runs
-                 where cluster_id = $1 and at between $3 and $4 and id <> all($5)
+                 where cluster_id = $1 and at between $3 and $4 and id <> all($5) and gpus is distinct from 0
                    and name_ids && array(select id from names where cluster_id = $1 and name = $2)
                    and (state = 'FAILED' or state is null and exit_code is distinct from 0)",
                 cluster_id,

@@ -73,6 +73,7 @@ fn a_warning_a_distant_fault_or_another_nodes_convicts_nobody() {
         (none.clone(), kernel("n7", -3000, OFF_BUS), UNEXPLAINED),
         (none.clone(), kernel("n7", 400, OFF_BUS), UNEXPLAINED),
         (none, kernel("n600", -40, OFF_BUS), UNEXPLAINED),
+        (json!({"gpus": 0}), kernel("n7", -40, OFF_BUS), UNEXPLAINED),
         (json!({"started_at": at(-60)}), kernel("n7", -600, OFF_BUS), UNEXPLAINED),
         (
             json!({"state": "NODE_FAIL", "failed_node": "@9"}),
