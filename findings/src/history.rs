@@ -1,9 +1,11 @@
-//! What the method is given. Nodes, users, codes and signatures are dense indices.
+//! What the model is given. Nodes, users, codes, partitions and signatures are dense indices.
 
 use chrono_tz::Tz;
+use rapsheet_ingest::blame::CausedBy;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 use rapsheet_ingest::nodes::{Location, NodeName};
+use serde::{Deserialize, Serialize};
 
 use crate::NodeSet;
 
@@ -24,6 +26,9 @@ pub struct History {
     pub unconfirmed_nodes: usize,
     /// The size that an admin gave the cluster.
     pub configured_size: Option<u32>,
+    pub switches: Vec<Switch>,
+    pub changes: Vec<Change>,
+    pub works: Vec<Work>,
     /// In any order.
     pub runs: Vec<Run>,
     /// In any order.
@@ -45,56 +50,90 @@ pub struct Node {
     pub family: usize,
 }
 
-/// A run that has ended.
-#[derive(Debug, Clone, Default)]
-pub struct Run {
-    pub id: i64,
+#[derive(Debug, Clone)]
+pub struct Switch {
+    pub name: String,
+    /// Those that are attached to it directly.
+    pub nodes: NodeSet,
+}
+
+/// Something that staff did to the cluster.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub at: Time,
+    pub note: String,
+    /// None for the whole cluster.
+    pub nodes: Option<NodeSet>,
+}
+
+/// Who ran what, in which partition and at which size.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Work {
     pub user: Option<usize>,
     pub code: Option<usize>,
-    /// Shared by the tasks of one job array.
-    pub array: Option<usize>,
-    /// Empty if the allocation is unknown.
-    pub nodes: NodeSet,
-    /// The allocation's first node, which prints most errors whoever is at fault.
-    pub head: Option<usize>,
-    pub node_count: Option<u32>,
-    pub task_count: Option<u32>,
-    pub started: Option<Time>,
-    pub ended: Time,
-    /// Nothing dates it, so `ended` is only when it arrived.
-    pub undated: bool,
-    pub outcome: RunOutcome,
-    /// Given if, and only if, it failed.
-    pub failure: Option<Box<Failure>>,
-    /// Its state says that a node failed under it.
-    pub lost_a_node: bool,
+    pub partition: Option<usize>,
+    /// In nodes.
+    pub size: Option<usize>,
+    pub task_count: Option<usize>,
     /// Its facts come from its owner, and not from the scheduler.
     pub self_reported: bool,
 }
 
+/// A failed run, or the sum of some others of one work on one allocation.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub work: usize,
+    /// Empty if the allocation is unknown.
+    pub nodes: NodeSet,
+    pub times: Times,
+    pub outcome: RunOutcome,
+    /// Given if, and only if, it failed.
+    pub failure: Option<Box<Failure>>,
+}
+
+/// When one run ran, or several that followed each other closely.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Times {
+    pub count: u32,
+    /// The first start and the last. A run whose start is unknown has its end here.
+    pub began: Time,
+    pub last_began: Time,
+    pub ended: Time,
+    /// Summed over the runs; none if their starts are unknown.
+    pub seconds: Option<u32>,
+}
+
 /// As the database's `run_outcome` decides it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum RunOutcome {
     Passed,
     Failed,
     /// It was requeued, or nothing says how it ended.
-    #[default]
     Neither,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Failure {
+    pub run_id: i64,
     pub signature: usize,
     pub domain: Domain,
+    pub caused_by: CausedBy,
+    /// Given where no log says more.
+    pub exit_code: Option<i32>,
     /// Empty if nothing says where it arose.
     pub origin: NodeSet,
-    /// It is evidence against no node: it arose on every node of the job, or staff said so.
+    /// The allocation's first node, which prints most errors whoever is at fault.
+    pub head: Option<usize>,
+    /// It is evidence against no single node: it arose on every node of the job, or staff said so.
     pub blameless: bool,
     /// When the log of a timed-out run was last written.
     pub silent_since: Option<Time>,
-    /// What the run cost, as its job's page shows it; 0 if that is unknown.
     pub node_hours: f64,
+    /// Nothing dates it, so its end is only when it arrived.
+    pub undated: bool,
+    /// Its state says that a node failed under it.
+    pub lost_a_node: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -129,10 +168,45 @@ impl Window {
     pub fn holds(self, at: Time) -> bool {
         self.start() < at && at <= self.to
     }
+}
 
-    /// The window as it stood that long before.
-    pub fn earlier_by(self, seconds: Time) -> Self {
-        Self { to: self.to - seconds, days: self.days, events_to: self.to - seconds }
+impl Times {
+    pub fn of_one(started: Option<Time>, ended: Time) -> Self {
+        let began = started.unwrap_or(ended).min(ended);
+        let seconds = started.map(|_| u32::try_from(ended - began).unwrap_or(u32::MAX));
+        Self { count: 1, began, last_began: began, ended, seconds }
+    }
+
+    /// The sum with a run that began no earlier, unless a pause lies between them.
+    pub fn joined(self, next: Self) -> Option<Self> {
+        let seconds = self.seconds?.checked_add(next.seconds?)?;
+        (next.began <= self.ended + 10 * MINUTE).then_some(Self {
+            count: self.count + next.count,
+            began: self.began,
+            last_began: next.last_began,
+            ended: self.ended.max(next.ended),
+            seconds: Some(seconds),
+        })
+    }
+
+    /// Of one run, on average. A run of unknown length must count for something.
+    pub fn duration(self) -> Time {
+        self.seconds.map_or(HOUR, |seconds| Time::from(seconds / self.count))
+    }
+
+    /// Summed over the runs.
+    pub fn hours(self) -> f64 {
+        self.seconds.map_or(f64::from(self.count), |seconds| hours(seconds.into()))
+    }
+
+    /// How many of the runs began in this stretch, if they began at even intervals.
+    pub fn begun_in(self, from: Time, before: Time) -> usize {
+        let begun_before = |time: Time| match time {
+            _ if time <= self.began => 0,
+            _ if time > self.last_began => Time::from(self.count),
+            _ => 1 + (time - 1 - self.began) * Time::from(self.count - 1) / (self.last_began - self.began),
+        };
+        (begun_before(before) - begun_before(from)).max(0) as usize
     }
 }
 
@@ -145,33 +219,14 @@ impl Run {
         self.outcome != RunOutcome::Neither
     }
 
-    /// How many nodes it had.
-    pub fn size(&self) -> Option<usize> {
-        if self.nodes.is_empty() { self.node_count.map(|n| n as usize) } else { Some(self.nodes.len()) }
-    }
-
-    pub fn duration(&self) -> Option<Time> {
-        self.started.map(|started| (self.ended - started).max(0))
-    }
-
-    /// Its start, or its end if that is all we know.
-    pub fn began(&self) -> Time {
-        self.started.unwrap_or(self.ended).min(self.ended)
-    }
-
-    /// For exposure, where a run of unknown length must count for something.
-    pub fn assumed_duration(&self) -> Time {
-        self.duration().unwrap_or(HOUR).max(1)
-    }
-
-    /// The node-hours that it lost by failing.
-    pub fn node_hours(&self) -> f64 {
-        self.failure.as_ref().map_or(0.0, |failure| failure.node_hours)
+    pub fn count(&self) -> usize {
+        self.times.count as usize
     }
 
     /// Whether its log fell silent for over an hour and over a quarter of the run.
     pub fn may_have_hung(&self) -> bool {
-        let silence = self.failure.as_ref().and_then(|failure| Some(self.ended - failure.silent_since?));
-        silence.is_some_and(|silence| silence > HOUR.max(self.duration().unwrap_or(0) / 4))
+        let silence =
+            self.failure.as_ref().and_then(|failure| Some(self.times.ended - failure.silent_since?));
+        silence.is_some_and(|silence| silence > HOUR.max(self.times.duration() / 4))
     }
 }

@@ -1,11 +1,12 @@
 use std::ops::Range;
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 /// A set of nodes, kept as runs of neighbours so that a whole machine costs a few bytes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct NodeSet {
-    spans: Box<[Range<u32>]>,
+    spans: SmallVec<[Range<u32>; 2]>,
     len: u32,
 }
 
@@ -36,21 +37,34 @@ impl NodeSet {
         self.spans.get(after).is_some_and(|span| span.start as usize <= node)
     }
 
-    /// How many of its nodes come before `node`.
-    pub fn position(&self, node: usize) -> usize {
-        self.spans().map(|span| (span.start..span.end.min(node)).len()).sum()
+    /// How many nodes are in both.
+    pub fn shared_with(&self, other: &Self) -> usize {
+        let (few, many) = if self.spans.len() <= other.spans.len() { (self, other) } else { (other, self) };
+        let within = |span: &Range<u32>| {
+            let first = many.spans.partition_point(|theirs| theirs.end <= span.start);
+            let overlapping = many.spans[first..].iter().take_while(|theirs| theirs.start < span.end);
+            overlapping.map(|theirs| theirs.end.min(span.end) - theirs.start.max(span.start)).sum::<u32>()
+        };
+        few.spans.iter().map(within).sum::<u32>() as usize
     }
 }
 
 impl FromIterator<usize> for NodeSet {
     fn from_iter<I: IntoIterator<Item = usize>>(nodes: I) -> Self {
-        let spans: Box<[Range<u32>]> = nodes
-            .into_iter()
-            .map(|node| node as u32)
-            .sorted_unstable()
-            .map(|node| node..node + 1)
-            .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) })
-            .collect();
+        let mut spans = SmallVec::<[Range<u32>; 2]>::new();
+        for node in nodes.into_iter().map(|node| node as u32) {
+            match spans.last_mut() {
+                Some(last) if last.end == node => last.end += 1,
+                _ => spans.push(node..node + 1),
+            }
+        }
+        if !spans.is_sorted_by(|a, b| a.end < b.start) {
+            spans.sort_unstable_by_key(|span| span.start);
+            let joined = |a: Range<u32>, b: Range<u32>| {
+                if b.start <= a.end { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
+            };
+            spans = spans.into_iter().coalesce(joined).collect();
+        }
         Self { len: spans.iter().map(|span| span.end - span.start).sum(), spans }
     }
 }

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::history::{DAY, Event, Run, Time};
-use crate::passes::Passes;
-use crate::scope::{Observation, Scope};
-use crate::verdicts::{Analysis, LARGEST_GROUP, Verdict};
+use crate::model::{Kind, LARGEST_GROUP};
+use crate::observation::Observation;
+use crate::scope::Scope;
+use crate::trouble::{Analysis, Sureness};
 use crate::wording::{count, list};
 
 /// An action that names no signature is taken to answer a hardware error or a cited failure at most this old,
@@ -32,7 +33,7 @@ pub enum Effect {
     Untested,
     /// The same user or code met the signature again while the node was out.
     DidNotStop,
-    /// The node has failed again since it was repaired, cleared or returned.
+    /// The same fault has struck the node again since it was repaired, cleared or returned.
     Relapsed,
 }
 
@@ -50,17 +51,17 @@ pub struct Outcome {
     pub clean_jobs: usize,
 }
 
-pub fn is_action(event: &Event) -> bool {
+fn is_action(event: &Event) -> bool {
     !matches!(event.kind, EventKind::Fault | EventKind::Note)
 }
 
 /// The outcomes of the window's actions and of each node's last one, newest first.
-pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> Vec<Outcome> {
+pub fn all(analysis: &Analysis) -> Vec<Outcome> {
+    let scope = analysis.scope;
     let actions = || scope.events.iter().copied().filter(|event| is_action(event));
     let mut failures = FailureIndex {
         scope,
         analysis,
-        passes,
         originated: vec![Vec::new(); scope.node_count()],
         blamed: vec![Vec::new(); scope.node_count()],
         is_blamed: vec![false; scope.observations.len()],
@@ -71,9 +72,10 @@ pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> Vec<Outcome> 
         observation.origin.iter().for_each(|node| failures.originated[node].push(index));
         failures.by_signature[observation.signature].push(index);
     }
-    for candidate in analysis.candidates.iter().filter(|candidate| candidate.verdict != Verdict::Region) {
-        candidate.nodes.iter().for_each(|node| failures.blamed[node].extend(candidate.all_observations()));
-        candidate.all_observations().for_each(|observation| failures.is_blamed[observation] = true);
+    for trouble in analysis.troubles.iter().filter(|t| t.standing == Sureness::Likely && !t.is_shared()) {
+        let observations = analysis.observations_of(&trouble.explanations);
+        trouble.nodes.iter().for_each(|node| failures.blamed[node].extend(&observations));
+        observations.into_iter().for_each(|observation| failures.is_blamed[observation] = true);
     }
     let by_node = actions().into_group_map_by(|event| event.node);
     let outcomes = by_node
@@ -85,8 +87,7 @@ pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> Vec<Outcome> 
 /// The failures, indexed for asking what followed an action.
 struct FailureIndex<'a> {
     scope: &'a Scope<'a>,
-    analysis: &'a Analysis,
-    passes: &'a Passes,
+    analysis: &'a Analysis<'a>,
     /// By node: the observations that arose on it, and those that a finding against it cites.
     originated: Vec<Vec<usize>>,
     blamed: Vec<Vec<usize>>,
@@ -148,30 +149,32 @@ impl FailureIndex<'_> {
         let out_from = if alike().any(|(_, o)| o.at <= event.at) { event.at } else { event.at + DAY };
         let before = || alike().map(|(_, o)| o).take_while(|o| o.at <= out_from);
         let mut victims =
-            before().filter(|o| o.touches().contains(node)).filter_map(Observation::run).collect_vec();
+            before().filter(|o| o.touches().contains(node)).filter_map(Observation::failed_run).collect_vec();
         if victims.is_empty() {
             victims = before()
                 .filter(|o| o.at > event.at - OLDEST_STRONG_FAILURE)
-                .filter_map(Observation::run)
+                .filter_map(Observation::failed_run)
                 .collect();
         }
-        let users: HashSet<_> = victims.iter().filter_map(|run| run.user).collect();
-        let codes: HashSet<_> = victims.iter().filter_map(|run| run.code).collect();
+        let users: HashSet<_> = victims.iter().filter_map(|victim| victim.work.user).collect();
+        let codes: HashSet<_> = victims.iter().filter_map(|victim| victim.work.code).collect();
         let is_test = |run: &Run| {
-            let is_victim = run.user.is_some_and(|user| users.contains(&user))
-                || run.code.is_some_and(|code| codes.contains(&code))
+            let work = self.scope.work(run);
+            let is_victim = work.user.is_some_and(|user| users.contains(&user))
+                || work.code.is_some_and(|code| codes.contains(&code))
                 || users.is_empty() && codes.is_empty() && !victims.is_empty();
-            is_victim && run.began() > out_from && run.ended <= until && !run.nodes.contains(node)
+            is_victim && run.times.began > out_from && run.times.ended <= until && !run.nodes.contains(node)
         };
         // With this node out, a hardware fault can only be another's.
         let is_anothers = |index: usize, o: &Observation| o.domain == Domain::Node || self.is_blamed[index];
         let again =
-            alike().filter(|&(index, o)| !is_anothers(index, o) && !self.analysis.has_shared_cause[index]);
-        let again = again.filter_map(|(_, o)| o.run()).filter(|run| is_test(run)).collect_vec();
+            alike().filter(|&(index, o)| !is_anothers(index, o) && !self.analysis.has_shared_cause(index));
+        let again =
+            again.filter_map(|(_, o)| o.failed_run()).filter(|failed| is_test(failed.run)).collect_vec();
         let runs = &self.scope.runs;
-        let while_out = &runs[runs.partition_point(|run| run.ended <= out_from)..];
-        let while_out = while_out.iter().take_while(|run| run.ended <= until);
-        let clean_jobs = while_out.filter(|run| run.passed() && is_test(run)).count();
+        let while_out = &runs[runs.partition_point(|run| run.times.began <= out_from)..];
+        let while_out = while_out.iter().take_while(|run| run.times.began <= until);
+        let clean_jobs = while_out.filter(|run| run.passed() && is_test(run)).map(|run| run.count()).sum();
 
         let (name, title, date) =
             (&history.nodes[node].name, &history.signatures[signature], history.date(event.at));
@@ -192,7 +195,7 @@ impl FailureIndex<'_> {
                 )
             }
             _ => {
-                let dates = self.dates(again.iter().map(|run| run.ended));
+                let dates = self.dates(again.iter().map(|failed| failed.run.times.ended));
                 let summary = format!(
                     "Draining {name} on {date} did not stop it: the same user or code met it again ({title}) \
                      on {dates}, while the node was out."
@@ -200,8 +203,8 @@ impl FailureIndex<'_> {
                 (Effect::DidNotStop, summary)
             }
         };
-        let runs = again.iter().map(|run| run.id).collect();
-        let last_failed = again.last().map(|run| run.ended);
+        let runs = again.iter().map(|failed| failed.failure.run_id).collect();
+        let last_failed = again.last().map(|failed| failed.run.times.ended);
         Some(Outcome {
             event: event.clone(),
             signature: Some(signature),
@@ -213,16 +216,24 @@ impl FailureIndex<'_> {
         })
     }
 
-    /// A node relapses with a hardware error, a cited failure, or the signature that staff named.
+    /// A node relapses only with the fault that the action was for: the same error, or a like one that is
+    /// plainly the node's.
     fn return_to_service(&self, event: &Event, until: Time) -> Outcome {
         let (history, node, all) = (self.scope.history, event.node, &self.scope.observations);
-        let own = self.originated[node].iter().copied().filter(|&index| {
-            !self.analysis.has_shared_cause[index]
-                && (all[index].is_hardware() || Some(all[index].signature) == event.signature)
-        });
-        let again = own.chain(self.blamed[node].iter().copied()).sorted().dedup();
+        let target = self.target(event);
+        let kind = target.and_then(|target| Kind::of(&all[*self.by_signature[target].first()?]));
+        let is_same = |&index: &usize| {
+            let is_the_nodes = all[index].is_hardware() || self.is_blamed[index];
+            let is_alike =
+                Some(all[index].signature) == target || (kind.is_some() && Kind::of(&all[index]) == kind);
+            (is_alike && is_the_nodes) || Some(all[index].signature) == event.signature
+        };
+        let own =
+            self.originated[node].iter().copied().filter(|&index| !self.analysis.has_shared_cause(index));
+        let again = own.chain(self.blamed[node].iter().copied()).filter(is_same).sorted().dedup();
         let again = again.map(|index| &all[index]).filter(|o| o.at > event.at && o.at <= until).collect_vec();
-        let clean_jobs = self.passes.between(node, event.at, again.first().map_or(until, |first| first.at));
+        let clean_jobs =
+            self.analysis.passes_on(node, event.at, again.first().map_or(until, |first| first.at));
         let action = format!("{} was {} on {}", history.nodes[node].name, event.kind, history.date(event.at));
         let clean = count(clean_jobs, "clean job");
         let (effect, summary) = match again.first() {
@@ -239,17 +250,9 @@ impl FailureIndex<'_> {
             }
             None => (Effect::Holding, format!("{action} and has run {clean} since.")),
         };
-        let runs = again.iter().filter_map(|o| o.run()).map(|run| run.id).collect();
+        let runs = again.iter().filter_map(|o| o.run_id()).collect();
         let last_failed = again.last().map(|observation| observation.at);
-        Outcome {
-            event: event.clone(),
-            signature: self.target(event),
-            effect,
-            summary,
-            runs,
-            last_failed,
-            clean_jobs,
-        }
+        Outcome { event: event.clone(), signature: target, effect, summary, runs, last_failed, clean_jobs }
     }
 
     fn dates(&self, times: impl Iterator<Item = Time>) -> String {

@@ -5,8 +5,8 @@ use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
 use crate::earlier::REPEATED_ERRORS;
-use crate::history::{DAY, Event, Run, Time, Window};
-use crate::scope::Observation;
+use crate::history::{DAY, Event, History, Run, Time, Window};
+use crate::observation::Observation;
 
 /// A node with no job for this long has been left out, whether or not anyone said so.
 const IDLE_AFTER: Time = 7 * DAY;
@@ -28,17 +28,26 @@ pub struct Service {
     pub is_frozen: bool,
     /// The last time that it was repaired or cleared.
     pub reset: Option<(EventKind, Time)>,
+    /// The last time that staff found it sound.
+    cleared: Option<Time>,
     pub has_run: bool,
 }
 
-/// Every node's service record. `runs` and `events` are in time order.
+impl Service {
+    pub fn was_cleared_after(&self, at: Time) -> bool {
+        self.cleared >= Some(at)
+    }
+}
+
+/// Every node's service record. `events` are in time order.
 pub fn records(
-    node_count: usize,
+    history: &History,
     runs: &[&Run],
     events: &[&Event],
     window: Window,
     sees_all_work: bool,
 ) -> Vec<Service> {
+    let node_count = history.nodes.len();
     let mut records = vec![Service::default(); node_count];
     let mut returns = vec![None; node_count];
     for event in events {
@@ -47,26 +56,28 @@ pub fn records(
             EventKind::Drained => record.out_since = record.out_since.or(Some(event.at)),
             EventKind::Returned => (record.out_since, returns[event.node]) = (None, Some(event.at)),
             EventKind::Repaired | EventKind::Cleared => {
-                *record = Service { reset: Some((event.kind, event.at)), ..Service::default() };
+                let cleared = if event.kind == EventKind::Cleared { Some(event.at) } else { record.cleared };
+                *record = Service { reset: Some((event.kind, event.at)), cleared, ..Service::default() };
             }
             EventKind::Fault | EventKind::Note => {}
         }
     }
-    let mut last_runs = vec![None; node_count];
-    let mut last_ends = vec![None; node_count];
-    for &run in runs {
-        run.nodes.spans().for_each(|span| last_runs[span].fill(Some(run)));
+    let mut last_starts = vec![Time::MIN; node_count];
+    let mut last_ends = vec![Time::MIN; node_count];
+    for run in runs {
         // Any run shows that a node is back, but only one with an outcome ages its evidence.
-        if run.has_outcome() {
-            run.nodes.spans().for_each(|span| last_ends[span].fill(Some(run.ended)));
+        let ended = if run.has_outcome() { run.times.ended } else { Time::MIN };
+        for node in run.nodes.iter() {
+            last_starts[node] = last_starts[node].max(run.times.last_began);
+            last_ends[node] = last_ends[node].max(ended);
         }
     }
-    let errors = hardware_errors(node_count, runs, events, window);
-    for (record, last_run, last_end, errors, returned) in
-        izip!(&mut records, last_runs, last_ends, errors, returns)
+    let last_ends = last_ends.into_iter().map(|end| (end > Time::MIN).then_some(end));
+    let errors = hardware_errors(history, runs, events, window);
+    for (record, last_start, last_end, errors, returned) in
+        izip!(&mut records, last_starts, last_ends, errors, returns)
     {
-        record.out_since =
-            record.out_since.filter(|&out| last_run.is_none_or(|run| run.began() < out + DRAIN_GRACE));
+        record.out_since.take_if(|&mut out| last_start >= out + DRAIN_GRACE);
         record.has_run = last_end.is_some();
         let idle_since = last_end.filter(|&end| sees_all_work && end < window.to - IDLE_AFTER);
         let drained = record.out_since.max(record.out_since.and(last_end));
@@ -82,13 +93,13 @@ pub fn records(
 }
 
 /// When hardware errors arose on each node.
-fn hardware_errors(node_count: usize, runs: &[&Run], events: &[&Event], window: Window) -> Vec<Vec<Time>> {
+fn hardware_errors(history: &History, runs: &[&Run], events: &[&Event], window: Window) -> Vec<Vec<Time>> {
     let failed =
         runs.iter().filter(|run| run.failure.as_ref().is_some_and(|failure| failure.domain == Domain::Node));
     let faults =
         events.iter().filter_map(|event| Observation::of_fault(event)).filter(|fault| fault.at <= window.to);
-    let mut errors = vec![Vec::new(); node_count];
-    for error in failed.filter_map(|run| Observation::of_run(run)).chain(faults) {
+    let mut errors = vec![Vec::new(); history.nodes.len()];
+    for error in failed.filter_map(|run| Observation::of_run(history, 0, run)).chain(faults) {
         error.origin.iter().for_each(|node| errors[node].push(error.at));
     }
     errors

@@ -6,12 +6,12 @@ use rapsheet_ingest::job::EventKind;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::evidence::Channel;
 use crate::history::Time;
-use crate::passes::Passes;
-use crate::scope::{Scope, Source};
-use crate::verdicts::{Analysis, LARGEST_GROUP, Verdict};
+use crate::model::{Kind, LARGEST_GROUP};
+use crate::scope::Scope;
+use crate::trouble::Analysis;
 use crate::wording::{average, count, list};
+use crate::{Finding, Verdict};
 
 /// How much the evidence says against a node, from least to most.
 #[derive(
@@ -68,42 +68,63 @@ pub struct ToCheck {
 /// What became of the failures that touched one node.
 #[derive(Default, Clone)]
 struct Tally {
+    jobs: usize,
+    job_hours: f64,
     failed_jobs: usize,
     here: usize,
-    in_incident: usize,
+    shared: usize,
+    ended: usize,
     repeats: usize,
+    echoes: usize,
     of_the_job: usize,
     as_head: usize,
 }
 
-fn tallies(scope: &Scope, analysis: &Analysis) -> Vec<Tally> {
-    let mut is_repeat = vec![false; scope.observations.len()];
-    analysis
-        .episodes
-        .all
-        .iter()
-        .flat_map(|episode| &episode.repeats)
-        .for_each(|&repeat| is_repeat[repeat] = true);
-    let mut tallies = vec![Tally::default(); scope.node_count()];
-    for (index, observation) in scope.observations.iter().enumerate() {
-        let Some(run) = observation.run() else { continue };
-        if observation.domain == Domain::Cancelled {
-            continue;
+fn tallies(analysis: &Analysis) -> Vec<Tally> {
+    let scope = analysis.scope;
+    let since = (0..scope.node_count()).map(|node| scope.current_since(node)).collect_vec();
+    let mut work = vec![(0, 0.0); scope.node_count()];
+    for run in &scope.runs {
+        let (count, hours) = (run.count(), run.times.hours());
+        for node in run.nodes.iter().filter(|&node| run.times.ended > since[node]) {
+            work[node] = (work[node].0 + count, work[node].1 + hours);
         }
-        let is_current = |node: &usize| scope.is_current(*node, observation.at);
-        run.nodes.iter().filter(is_current).for_each(|node| tallies[node].failed_jobs += 1);
-        if !observation.named && !observation.is_hardware() {
+    }
+    let mut tallies =
+        work.into_iter().map(|(jobs, job_hours)| Tally { jobs, job_hours, ..Tally::default() }).collect_vec();
+    let mut is_repeat = vec![None; scope.observations.len()];
+    for symptom in &analysis.evidence.symptoms {
+        symptom.echoes.iter().for_each(|&echo| is_repeat[echo] = None);
+        is_repeat[symptom.observation] = Some(symptom.is_repeat);
+    }
+    for (index, observation) in scope.observations.iter().enumerate() {
+        let Some(failed) = observation.failed_run().filter(|_| observation.domain != Domain::Cancelled)
+        else {
+            continue;
+        };
+        let is_current = |node: &usize| observation.at > since[*node];
+        failed.run.nodes.iter().filter(is_current).for_each(|node| tallies[node].failed_jobs += 1);
+        if !observation.is_named() && !observation.is_hardware() && analysis.trouble_of(index).is_none() {
             continue;
         }
         for node in observation.origin.iter().filter(is_current) {
             let tally = &mut tallies[node];
             tally.here += 1;
-            match observation.domain {
-                _ if analysis.has_shared_cause[index] => tally.in_incident += 1,
-                domain if domain.is_jobs_own() => tally.of_the_job += 1,
-                _ if is_repeat[index] => tally.repeats += 1,
-                Domain::Node => {}
-                _ => tally.as_head += usize::from(run.nodes.len() > 1 && run.head == Some(node)),
+            match is_repeat[index] {
+                _ if analysis.has_shared_cause(index) => tally.shared += 1,
+                _ if analysis.trouble_of(index).is_some_and(|(_, t)| t.nodes.contains(node)) => {
+                    tally.ended += 1
+                }
+                _ if observation.domain.is_jobs_own() || Kind::of(observation).is_none() => {
+                    tally.of_the_job += 1
+                }
+                None => tally.echoes += 1,
+                Some(true) => tally.repeats += 1,
+                Some(false) if observation.domain == Domain::Node => {}
+                Some(false) => {
+                    tally.as_head +=
+                        usize::from(failed.run.nodes.len() > 1 && failed.failure.head == Some(node))
+                }
             }
         }
     }
@@ -111,22 +132,29 @@ fn tallies(scope: &Scope, analysis: &Analysis) -> Vec<Tally> {
 }
 
 /// Every node's standing, and the nodes to check, newest first.
-pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> (Vec<Standing>, Vec<ToCheck>) {
+pub fn all(analysis: &Analysis, all_findings: &[Finding]) -> (Vec<Standing>, Vec<ToCheck>) {
+    let (scope, evidence) = (analysis.scope, analysis.evidence);
     let mut findings = vec![None; scope.node_count()];
-    for (index, candidate) in analysis.candidates.iter().enumerate().rev() {
-        candidate.nodes.iter().for_each(|node| findings[node] = Some(index));
+    for (index, finding) in all_findings.iter().enumerate().rev() {
+        finding.nodes.iter().for_each(|&node| findings[node] = Some(index));
     }
-    let tallies = tallies(scope, analysis);
-    let watched = |node| analysis.workload.watched_hours(node);
+    let tallies = tallies(analysis);
+    // Without passing jobs, all that is known is that each node had the same days.
+    let watched = |node: usize| if scope.sees_all_work { tallies[node].job_hours } else { 1.0 };
     let unnamed = scope.fleet_size as f64 / scope.node_count().max(1) as f64;
     let all_hours = (0..scope.node_count()).map(watched).sum::<f64>() * unnamed;
     let all_failures: usize = tallies.iter().map(|tally| tally.here).sum();
     let mut to_check = Vec::new();
     let standings = tallies.iter().zip(findings).enumerate().map(|(node, (tally, finding))| {
-        let errors = analysis.episodes.touching(node).filter(|(_, episode)| episode.channel == Channel::Loud);
-        let errors = errors.map(|(_, episode)| &scope.observations[episode.observation]);
-        let errors = errors.filter(|error| error.origin.len() <= LARGEST_GROUP).collect_vec();
-        let concern = match finding.map(|finding| analysis.candidates[finding].verdict) {
+        let errors = evidence.parts[node]
+            .symptoms
+            .iter()
+            .map(|&symptom| evidence.symptoms[symptom as usize].observation);
+        let errors =
+            errors.filter(|&error| !analysis.has_shared_cause(error)).map(|error| &scope.observations[error]);
+        let errors = errors.filter(|error| error.is_hardware() && error.origin.len() <= LARGEST_GROUP);
+        let errors = errors.filter(|error| error.at > scope.current_since(node)).collect_vec();
+        let concern = match finding.map(|finding| all_findings[finding].verdict) {
             Some(Verdict::Offender) => Concern::Offender,
             Some(Verdict::Suspect) => Concern::Suspect,
             _ if !errors.is_empty() => Concern::Check,
@@ -139,7 +167,7 @@ pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> (Vec<Standing
             concern,
             finding,
             why_not: None,
-            jobs: analysis.workload.work[node].jobs as usize,
+            jobs: tally.jobs,
             failed_jobs: tally.failed_jobs,
             failures_here: tally.here,
             hardware_errors: errors.len(),
@@ -147,7 +175,7 @@ pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> (Vec<Standing
                 / (all_hours - watched(node)).max(1.0),
             out_since: service.out_since,
             reset: service.reset,
-            clean_jobs_since_reset: service.reset.map(|(_, at)| passes.since(node, at)),
+            clean_jobs_since_reset: service.reset.map(|(_, at)| analysis.passes_on(node, at, Time::MAX)),
         };
         standing.why_not = why_not(scope, &standing, tally);
         if let Some(latest) = errors.last()
@@ -162,9 +190,9 @@ pub fn all(scope: &Scope, analysis: &Analysis, passes: &Passes) -> (Vec<Standing
                 errors: errors.len(),
                 at: latest.at,
                 signature: latest.signature,
-                run: latest.run().map(|run| run.id),
-                fault: if let Source::Fault(event) = latest.source { Some(event.id) } else { None },
-                clean_jobs_since: passes.since(node, latest.at),
+                run: latest.run_id(),
+                fault: latest.fault_id(),
+                clean_jobs_since: analysis.passes_on(node, latest.at, Time::MAX),
                 reason: format!("{which}{after} ({title}) on {}.", scope.history.date(latest.at)),
             });
         }
@@ -183,9 +211,12 @@ fn why_not(scope: &Scope, standing: &Standing, tally: &Tally) -> Option<String> 
     });
     let why = match standing.concern {
         Concern::Offender | Concern::Suspect => return None,
+        Concern::Check | Concern::Explained if tally.ended > 0 => format!(
+            "A fault here killed {}, and has ended: the work since has been too clean for it.",
+            count(tally.ended, "job")
+        ),
         Concern::Check => {
-            let once =
-                if tally.repeats > 0 { " Errors within an hour of each other count once." } else { "" };
+            let once = if tally.echoes > 0 { " The jobs that one error killed count once." } else { "" };
             let errors = count(standing.hardware_errors, "hardware error");
             format!("{errors}{work} can happen to a sound node, so it is only on the list to check.{once}")
         }
@@ -197,9 +228,9 @@ fn why_not(scope: &Scope, standing: &Standing, tally: &Tally) -> Option<String> 
         ),
         Concern::Explained => {
             let parts = [
-                (tally.of_the_job, "came from a job's own setup or limits"),
+                (tally.of_the_job, "came from a job's own program, setup or limits"),
                 (tally.repeats, "repeated an earlier one in a retry loop or array"),
-                (tally.in_incident, "fell in an incident"),
+                (tally.shared, "came from an incident or a fault of many nodes"),
                 (tally.as_head, "named it as the job's first node, which prints most errors"),
             ];
             let parts = parts.iter().filter(|part| part.0 > 0).map(|(number, why)| format!("{number} {why}"));

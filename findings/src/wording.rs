@@ -73,6 +73,10 @@ impl History {
         self.format(at, "%-d %B %Y")
     }
 
+    pub(super) fn moment(&self, at: Time) -> String {
+        self.format(at, "%-d %B %Y %H:%M %Z")
+    }
+
     pub(super) fn format(&self, at: Time, format: &str) -> String {
         DateTime::from_timestamp(at, 0)
             .unwrap_or_default()

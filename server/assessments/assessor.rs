@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
 
+use super::compute::Computed;
 use super::windows::Due;
 use super::{Assessments, compute, windows};
 use crate::base::database;
@@ -82,9 +83,11 @@ async fn assess(assessments: &Assessments, window: &Due) -> Result<bool> {
         return Ok(false);
     }
     let cluster = clusters::by_id(&mut *tx, window.cluster_id).await?;
-    let (assessment, valid_until) = compute::assessment(&mut tx, &cluster, window.extent()).await?;
+    let Computed { assessment, valid_until, new_sums } =
+        compute::assessment(&mut tx, &cluster, window.extent()).await?;
     windows::store(&mut tx, window, valid_until, &assessment.pack()?).await?;
     tx.commit().await?;
     assessments.keep_decoded(window.id, assessment);
+    new_sums.store(db).await?;
     Ok(true)
 }

@@ -4,10 +4,11 @@ use chrono::{DateTime, TimeDelta, Utc};
 use itertools::{Itertools, chain};
 use sqlx::PgConnection;
 
+use super::history::NewSums;
 use super::models::{SignatureName, Window};
 use super::naming::{EXAMPLES, Naming, time};
-use super::query::Extent;
-use super::{Assessment, history};
+use super::query::{DEFAULT_DAYS, Extent};
+use super::{Assessment, blames, history};
 use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
 use crate::clusters::Cluster;
@@ -18,21 +19,21 @@ use crate::nodes::events::CLOCK_SKEW;
 /// How far a window that ends now may fall behind the clock.
 const LONGEST_LAG: TimeDelta = TimeDelta::minutes(1);
 
-/// The assessment, and the time at which it may change although nothing is written.
-pub async fn assessment(
-    snapshot: &mut PgConnection,
-    cluster: &Cluster,
-    extent: Extent,
-) -> Result<(Assessment, Option<DateTime<Utc>>)> {
+pub struct Computed {
+    pub assessment: Assessment,
+    /// When it may change although nothing is written.
+    pub valid_until: Option<DateTime<Utc>>,
+    pub new_sums: NewSums,
+}
+
+/// Also stores the blame of the window's runs.
+pub async fn assessment(snapshot: &mut PgConnection, cluster: &Cluster, extent: Extent) -> Result<Computed> {
     let now = sqlx::query_scalar!(r#"select now() as "now!""#).fetch_one(&mut *snapshot).await?;
     let directory = Directory::load_fleet(snapshot, cluster).await?;
-    let (to, valid_until) = match extent.to {
-        Some(to) => (to.clamp(DateTime::UNIX_EPOCH, now), None),
-        None => {
-            let (newest, next) = history::newest_and_next(snapshot, cluster, now).await?;
-            (newest.unwrap_or(now), next)
-        }
-    };
+    let (newest, next) = history::newest_and_next(snapshot, cluster, now).await?;
+    let newest = newest.unwrap_or(now);
+    let (to, valid_until) =
+        extent.to.map_or((newest, next), |to| (to.clamp(DateTime::UNIX_EPOCH, now), None));
     let valid_until = if to == now { Some(now + LONGEST_LAG) } else { valid_until };
     let events_to = extent.to.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + CLOCK_SKEW).max(to);
     let window = rapsheet_findings::history::Window {
@@ -41,8 +42,15 @@ pub async fn assessment(
         events_to: events_to.timestamp(),
     };
 
-    let loaded = history::load(snapshot, cluster, &directory, window).await?;
-    let judged = rapsheet_findings::assess(&loaded.history, window);
+    let (loaded, new_sums) = history::load(snapshot, cluster, &directory, window).await?;
+    let mut judged = rapsheet_findings::assess(&loaded.history, window);
+    if extent.is_usual() {
+        blames::replace(snapshot, cluster, time(window.start()), &judged.blames).await?;
+    } else if extent.days == DEFAULT_DAYS {
+        // Imported history may be older than any usual window. Its reports revise it.
+        judged.blames.retain(|revised| revised.at <= newest.timestamp() - window.length());
+        blames::add(snapshot, cluster, newest, &judged.blames).await?;
+    }
 
     let signatures = loaded.signature_ids.into_iter().zip(loaded.history.signatures);
     let (run_ids, event_ids) = cited(&judged);
@@ -63,7 +71,8 @@ pub async fn assessment(
         run_count: judged.run_count,
         fleet_size: judged.fleet_size,
     };
-    Ok((Assessment { window, contents: naming.contents(judged).into() }, valid_until))
+    let assessment = Assessment { window, contents: naming.contents(judged).into() };
+    Ok(Computed { assessment, valid_until, new_sums })
 }
 
 /// The ids of the runs and of the events that it shows.

@@ -3,6 +3,7 @@
 
 mod assessment;
 mod assessor;
+mod blames;
 mod compute;
 pub mod history;
 mod models;

@@ -39,7 +39,7 @@ pub struct Finding {
     pub node_count: usize,
     /// All of them, under the scheduler's names.
     pub hostlist: Hostlist,
-    /// The blade, chassis or cabinet that they make up.
+    /// The blade, chassis, cabinet or switch that they make up.
     pub place: Option<Place>,
     pub verdict: Verdict,
     pub pattern: Pattern,
@@ -66,7 +66,7 @@ pub struct Finding {
     pub last_seen: DateTime<Utc>,
     /// When it was drained, if it is still out of service.
     pub out_since: Option<DateTime<Utc>>,
-    /// For several nodes, two hostlists: a rerun on each halves the suspicion.
+    /// If one of several nodes is at fault, two hostlists: a rerun on each halves the suspicion.
     pub rerun_on: Vec<Hostlist>,
 }
 
@@ -85,7 +85,7 @@ pub struct NodeToCheck {
     pub out_since: Option<DateTime<Utc>>,
 }
 
-/// A moment at which unrelated jobs failed together. It counts against no node.
+/// A time when the whole cluster, or a service of it, was at fault. It counts against no node.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Incident {
     pub from: DateTime<Utc>,

@@ -64,17 +64,12 @@ impl Naming {
 
     fn finding(&self, finding: rapsheet_findings::Finding) -> Finding {
         let runs = self.runs(&finding.runs, MAX_INNER_LIST);
-        let halves = <[_; 2]>::from(finding.nodes.split_at(finding.first_half));
         let faults = finding.faults.iter().take(MAX_INNER_LIST).filter_map(|id| self.events.get(id));
         Finding {
             nodes: self.names(&finding.nodes),
             node_count: finding.nodes.len(),
             hostlist: self.hostlist(&finding.nodes),
-            rerun_on: halves
-                .iter()
-                .filter(|_| finding.nodes.len() > 1)
-                .map(|half| self.hostlist(half))
-                .collect(),
+            rerun_on: finding.halves.iter().map(|half| self.hostlist(half)).collect(),
             place: finding.place,
             verdict: finding.verdict,
             pattern: finding.pattern,

@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::clusters::Cluster;
 
 /// Another version of the program may judge otherwise, or store another shape.
-const BUILD: &str = env!("RAPSHEET_BUILD");
+pub const BUILD: &str = env!("RAPSHEET_BUILD");
 
 /// How a window's assessment stands. Its times are the database's, so servers' clocks do not matter.
 pub struct State {

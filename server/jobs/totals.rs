@@ -121,14 +121,14 @@ pub async fn store_all(db: &PgPool) -> Result<()> {
     Ok(())
 }
 
-/// Takes a cluster's changes: stores the totals of their days, and raises its revision.
+/// Takes a cluster's changes: stores the totals of their days, drops their sums, and raises its revision.
 pub async fn store(db: &PgPool, cluster_id: i32) -> Result<()> {
     let mut tx = begin_without_time_limit(db).await?;
     sqlx::query!("select lock_totals($1)", cluster_id).execute(&mut *tx).await?;
     // One statement has one snapshot, so a change that commits meanwhile is left for the next time.
     let query = sqlx::query!(
         "with taken as (
-             delete from changes where cluster_id = $1 returning is_decision
+             delete from changes where cluster_id = $1 returning hour, is_decision
          ), stale as (
              select day from stale_days where cluster_id = $1
          ), old_runs as (
@@ -143,6 +143,11 @@ pub async fn store(db: &PgPool, cluster_id: i32) -> Result<()> {
                                        last_at)
              select cluster_id, day, signature_id, domain, blame, failures, node_hours, first_at, last_at
              from recounted_failure_days where cluster_id = $1
+         ), old_sums as (
+             insert into day_sums (cluster_id, day, changed_in)
+             select distinct id, utc_day(hour), coalesce((select revision from revisions where cluster_id = $1), 0) + 1
+             from clusters, taken where id = $1 and hour is not null
+             on conflict (cluster_id, day) do update set changed_in = excluded.changed_in, build = null, body = null
          )
          insert into revisions as old (cluster_id, revision, last_decision)
          select id, 1, bool_or(is_decision)::int from clusters, taken where id = $1 group by id

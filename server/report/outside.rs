@@ -65,7 +65,8 @@ impl Outside {
             (Some(Place { level, label }), _) => {
                 format!(" Too many of them are in {level} {label} for chance.")
             }
-            (None, Pattern::Streak) => " No job passed between them.".into(),
+            (None, Pattern::Streak) => " They failed as they started.".into(),
+            (None, Pattern::Rollout) => format!(" They began at one time on {}.", finding.hostlist),
             (None, Pattern::Silent) => {
                 format!(" No log names a node, but the jobs have {} in common.", finding.hostlist)
             }

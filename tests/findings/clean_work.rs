@@ -35,7 +35,7 @@ fn only_passes_free_a_node_after_a_streak() {
             assert_eq!(site.exclude(), "n05", "{facts}");
         }
         site.run(later_runs(&passed));
-        assert_eq!(site.verdicts(), ["suspect n05"]);
+        assert_eq!(site.verdicts(), NO_FINDINGS);
     }
 }
 

@@ -12,18 +12,18 @@ pub fn three_users_meet_an_ecc_error() -> [Job; 3] {
 #[test]
 fn a_loud_node_is_found_among_twelve_with_a_reason_for_a_ticket() {
     let site = Site::of(12);
-    let jobs = strike(site.routine(0..20, 2), "n03", 10, || ecc("n03"));
+    let jobs = strike(site.routine(0..20, 2), "n03", 8, || ecc("n03"));
     site.run(strike(jobs, "n07", 100, || ecc("n07")).into_iter().skip(6));
     site.run([Job::on("n09", 1, 200.0).failing(ecc("n09"))]);
 
     assert_eq!(site.verdicts(), ["offender n03"]);
     assert_eq!(site.exclude(), "n03");
     let finding = &site.list("offenders")[0];
-    assert_says(&finding["reason"], "3 hardware errors (");
+    assert_says(&finding["reason"], "4 hardware errors (");
     assert_says(&finding["reason"], "in 39 jobs since 1 March 2025");
-    assert_says(&finding["reason"], "its peers average 0.0");
+    assert_says(&finding["reason"], "its peers average 0.");
     assert_says(&finding["next_step"], "Drain it");
-    assert_eq!(finding["node_hours_lost"], 3.0 * 2.0 * 6.0);
+    assert_eq!(finding["node_hours_lost"], 4.0 * 2.0 * 6.0);
     assert_eq!(finding["jobs"][0], finding["runs"][0]["job_id"]);
     assert_says(&finding["runs"][0]["cause_text"], "uncorrectable ECC");
     assert_eq!(finding["runs"][0]["cause_line"], 1);
@@ -35,10 +35,9 @@ fn a_loud_node_is_found_among_twelve_with_a_reason_for_a_ticket() {
 
 #[test]
 fn nodes_that_always_run_together_are_a_group_and_too_many_are_a_region() {
-    for (width, verdict, halves) in [
-        (4, "offender n[00-03]", ["n[00-01]", "n[02-03]"]),
-        (16, "region n[00-15]", ["n[00-07]", "n[08-15]"]),
-    ] {
+    for (width, verdict, halves) in
+        [(4, "suspect n[00-03]", ["n[00-01]", "n[02-03]"]), (16, "region n[00-15]", ["n[00-07]", "n[08-15]"])]
+    {
         let site = Site::of(96);
         let shifts = iproduct!(0..40, site.nodes.chunks(width).enumerate());
         let jobs = shifts.map(|(shift, (block, nodes))| Job {
@@ -48,7 +47,7 @@ fn nodes_that_always_run_together_are_a_group_and_too_many_are_a_region() {
         site.run(strike(jobs.collect(), "n02", 4, illegal_access));
         assert_eq!(site.verdicts(), [verdict]);
         assert_eq!(site.list("offenders")[0]["rerun_on"], json!(halves));
-        assert_eq!(site.exclude().is_empty(), width > 8);
+        assert_eq!(site.exclude(), "");
     }
 }
 

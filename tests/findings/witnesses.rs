@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::site::*;
 
-const LONER: usize = 99;
 const END: f64 = 10.0 * DAY;
 
 /// Twelve users on 100 healthy nodes, some of whose programs crash.
@@ -17,8 +16,16 @@ fn busy_site() -> Site {
     site
 }
 
+/// The user who fails on this node and on no other.
+fn loner(node: &str) -> usize {
+    100 + node[1..].parse::<usize>().unwrap()
+}
+
 fn printing_ecc(node: &str, starts: impl IntoIterator<Item = f64>) -> Vec<Job> {
-    starts.into_iter().map(|start| Job::on(node, LONER, start).lasting(0.001).failing(ecc(node))).collect()
+    starts
+        .into_iter()
+        .map(|start| Job::on(node, loner(node), start).lasting(0.001).failing(ecc(node)))
+        .collect()
 }
 
 fn in_a_row(node: &str) -> Vec<Job> {
@@ -67,7 +74,7 @@ fn another_user_the_scheduler_or_a_fault_makes_the_offender() {
     let site = busy_site();
     site.run(["n10", "n20", "n30", "n40"].into_iter().flat_map(in_a_row));
     site.run([Job::on("n10", 1, END + 10.0).failing(ecc("n10"))]);
-    site.run([Job::on("n20", LONER, END + 20.0).with(json!({"state": "NODE_FAIL"}))]);
+    site.run([Job::on("n20", loner("n20"), END + 20.0).with(json!({"state": "NODE_FAIL"}))]);
     site.record("n30", "fault", END + 30.0);
     site.run([Job::on("n40", 1, END + 40.0).failing(segfault("n40"))]);
     assert_eq!(site.exclude(), "n[10,20,30]");
@@ -76,11 +83,14 @@ fn another_user_the_scheduler_or_a_fault_makes_the_offender() {
 #[test]
 fn a_users_own_token_speaks_neither_for_the_scheduler_nor_for_the_cluster() {
     let site = busy_site();
-    let token = site.server.post("/tokens", json!({"role": "upload", "user": format!("u{LONER}")}));
-    let own = site.server.client(token["token"].as_str());
+    let [first, own] = ["n10", "n20"].map(|node| {
+        let token =
+            site.server.post("/tokens", json!({"role": "upload", "user": format!("u{}", loner(node))}));
+        site.server.client(token["token"].as_str())
+    });
     let lost = |id: &str| json!({"job_id": id, "state": "NODE_FAIL"});
-    site.upload(&own, [Job::on("n[00-99]", LONER, -300.0 * DAY).lasting(301.0 * DAY)]);
-    site.upload(&own, all_with(in_a_row("n10"), json!({"state": "NODE_FAIL"})));
+    site.upload(&first, [Job::on("n[00-99]", loner("n10"), -300.0 * DAY).lasting(301.0 * DAY)]);
+    site.upload(&first, all_with(in_a_row("n10"), json!({"state": "NODE_FAIL"})));
     let ids = site.run(in_a_row("n20"));
     site.upload(&own, all_with(in_a_row("n20")[..1].to_vec(), lost(&ids[0])));
     assert_only_suspects(&site, &["n10", "n20"]);

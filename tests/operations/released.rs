@@ -14,6 +14,9 @@ use crate::support::{Database, Server};
 /// Fields that follow the clock, or the worker's attempts to deliver.
 const CHANGING: [&str; 6] = ["computed_at", "generated_at", "stalled", "attempts", "due_at", "last_error_at"];
 
+/// How a finding is weighed and worded follows the model. Its nodes, verdict and runs must not change.
+const JUDGED: [&str; 3] = ["pattern", "strength", "reason"];
+
 /// Texts in which the release sent users' own words to outsiders, or took a domain for the blame: the call,
 /// the field, and what it says now.
 const CORRECTED: [(&str, &str, &str); 4] = [
@@ -135,7 +138,9 @@ fn compare(place: &str, then: &Value, now: Option<&Value>, differences: &mut Vec
     match (then, now) {
         (Value::Object(then), Some(Value::Object(now))) => {
             for (field, value) in then {
-                if !(CHANGING.contains(&field.as_str()) && now.contains_key(field)) {
+                let is_judged = JUDGED.contains(&field.as_str())
+                    && (then.contains_key("verdict") || then.contains_key("concern"));
+                if !((is_judged || CHANGING.contains(&field.as_str())) && now.contains_key(field)) {
                     compare(&format!("{place}/{field}"), value, now.get(field), differences);
                 }
             }

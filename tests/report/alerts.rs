@@ -56,6 +56,7 @@ fn an_offender_is_told_once_and_again_when_it_relapses() {
 fn a_relapsed_node_that_becomes_an_offender_is_told_of_again() {
     let (server, hook) = watched();
     server.post("/clusters/lab/nodes/n7/events", json!({"kind": "repaired", "at": hours_ago(40)}));
+    server.post_jobs(offence(20, "n7", hours_ago(42)));
     server.post_jobs([ecc(5, "n7", hours_ago(14))]);
     assert_eq!(hook.wait_for_json(1)[0]["kind"], "relapse");
     server.post_jobs(offence(1, "n7", hours_ago(1)));
@@ -65,7 +66,7 @@ fn a_relapsed_node_that_becomes_an_offender_is_told_of_again() {
 #[test]
 fn a_fault_after_a_repair_is_a_relapse() {
     let (server, hook) = watched();
-    for (kind, hours) in [("repaired", 40), ("fault", 2)] {
+    for (kind, hours) in [("repaired", 40), ("fault", 100), ("fault", 70), ("fault", 42), ("fault", 2)] {
         server.post("/clusters/lab/nodes/n7/events", json!({"kind": kind, "at": hours_ago(hours)}));
     }
     assert_eq!(hook.wait_for_json(1)[0]["title"], "lab: n7 has relapsed");

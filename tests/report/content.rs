@@ -194,7 +194,9 @@ fn a_bad_week_or_format_is_told_the_valid_forms() {
 fn a_relapse_through_a_fault_is_among_the_weeks_actions() {
     let server = lab(&[]);
     server.post_jobs([job(1, "n2", at("2025-03-11T10:00"))]);
-    for (kind, time) in [("repaired", "2025-03-07T08:00"), ("fault", "2025-03-12T08:00")] {
+    let faults = ["2025-03-02T08:00", "2025-03-04T08:00", "2025-03-06T08:00", "2025-03-12T08:00"]
+        .map(|at| ("fault", at));
+    for (kind, time) in faults.into_iter().chain([("repaired", "2025-03-07T08:00")]) {
         server.post("/clusters/lab/nodes/n1/events", json!({"kind": kind, "at": at(time)}));
     }
     let week = report(&server, "2025-W11");

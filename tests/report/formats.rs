@@ -98,7 +98,7 @@ fn the_formats_the_page_and_the_command_agree() {
     for page in [Html::parse_document(&text(&server, "html")), server.page("/clusters/lab/reports/2025-W11")]
     {
         let mut shown = select(&page, ".summary li");
-        assert_says(&shown.remove(2), "The nodes that are still out have cost");
+        assert_says(shown.remove(2), "The nodes that are still out have cost");
         assert_eq!(shown, summary);
         assert_eq!(select(&page, "#nodes pre"), ["n77"]);
         assert_eq!(select(&page, "#losses .sum:last-child td"), ["All", "5", "14", "100%"].repeat(2));

@@ -3,8 +3,11 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use rapsheet_findings::history::{Event, Failure, History, Node, Run, RunOutcome, Time, Window};
+use rapsheet_findings::history::{
+    Change, Event, Failure, History, Node, Run, RunOutcome, Switch, Time, Times, Window, Work,
+};
 use rapsheet_findings::{Assessment, Finding, NodeSet, Standing, assess};
+use rapsheet_ingest::blame::{Blame, CausedBy};
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 use rapsheet_ingest::nodes::{Hostlist, Location, NodeName};
@@ -20,12 +23,18 @@ fn time(hours: f64) -> Time {
 pub struct Error {
     pub title: String,
     pub domain: Domain,
+    pub caused_by: CausedBy,
     pub origin: Vec<String>,
 }
 
 impl Error {
     pub fn new(title: &str, domain: Domain, origin: &[&str]) -> Self {
-        Self { title: title.into(), domain, origin: origin.iter().map(|&node| node.into()).collect() }
+        Self {
+            title: title.into(),
+            domain,
+            caused_by: CausedBy::usual(domain),
+            origin: origin.iter().map(|&node| node.into()).collect(),
+        }
     }
 }
 
@@ -35,6 +44,14 @@ pub fn ecc(node: &str) -> Error {
 
 pub fn segfault(node: &str) -> Error {
     Error::new("Segmentation fault", Domain::Application, &[node])
+}
+
+pub fn missing(what: &str) -> Error {
+    Error::new(&format!("No {what}"), Domain::Setup, &[])
+}
+
+pub fn typo() -> Error {
+    Error { caused_by: CausedBy::Job, ..Error::new("Syntax error", Domain::Setup, &[]) }
 }
 
 /// A crash that names no node.
@@ -47,6 +64,7 @@ pub struct Job {
     pub nodes: Vec<String>,
     pub user: Option<usize>,
     pub code: usize,
+    pub partition: usize,
     pub start: f64,
     pub hours: f64,
     pub error: Option<Error>,
@@ -55,7 +73,15 @@ pub struct Job {
 impl Job {
     /// It passes after two hours, and runs its user's own code.
     pub fn on(node: &str, user: usize, start: f64) -> Self {
-        Self { nodes: vec![node.into()], user: Some(user), code: user, start, hours: 2.0, error: None }
+        Self {
+            nodes: vec![node.into()],
+            user: Some(user),
+            code: user,
+            partition: 0,
+            start,
+            hours: 2.0,
+            error: None,
+        }
     }
 
     /// A log with no allocation and no start.
@@ -75,6 +101,11 @@ impl Job {
         Self { hours, ..self }
     }
 
+    /// It fails within seconds.
+    pub fn dying(self, error: Error) -> Self {
+        self.lasting(0.001).failing(error)
+    }
+
     pub fn uses(&self, node: &str) -> bool {
         self.nodes.iter().any(|own| own == node)
     }
@@ -92,6 +123,9 @@ pub struct Cluster {
     pub nodes: Vec<String>,
     jobs: Vec<Job>,
     events: Vec<(String, EventKind, f64)>,
+    pub switches: Vec<Vec<String>>,
+    /// Each with its time and its nodes.
+    pub changes: Vec<(f64, Vec<String>)>,
 }
 
 impl Cluster {
@@ -131,7 +165,8 @@ impl Cluster {
     pub fn assess(&self) -> Assessment {
         let history = self.history();
         let faults = history.events.iter().filter(|event| event.kind == EventKind::Fault);
-        let to = history.runs.iter().map(|run| run.ended).chain(faults.map(|fault| fault.at)).max().unwrap();
+        let to =
+            history.runs.iter().map(|run| run.times.ended).chain(faults.map(|fault| fault.at)).max().unwrap();
         assess(&history, Window { to, days: 60, events_to: Time::MAX })
     }
 
@@ -147,6 +182,16 @@ impl Cluster {
         let names = self.names();
         let hostlist = |finding: &Finding| Hostlist::fold(finding.nodes.iter().map(|&node| &names[node]));
         findings.iter().map(|finding| format!("{} {}", finding.verdict, hostlist(finding))).collect()
+    }
+
+    /// The blame of each failed job that `which` picks, in the order in which they were added.
+    pub fn blames(&self, which: impl Fn(&Job) -> bool) -> Vec<Blame> {
+        let revised = self.assess().blames;
+        let blame = |(job, id): (&Job, i64)| {
+            let of_log = job.error.as_ref().map(|error| Blame::of_log(error.domain, error.caused_by))?;
+            Some(revised.iter().find(|revised| revised.run == id).map_or(of_log, |revised| revised.blame))
+        };
+        self.jobs.iter().zip(1..).filter(|(job, _)| which(job)).filter_map(blame).collect()
     }
 
     pub fn standing(&self, node: &str) -> Standing {
@@ -173,24 +218,43 @@ impl Cluster {
         let set = |nodes: &[String]| nodes.iter().map(index).collect::<NodeSet>();
         let titles = self.errors().map(|error| error.title.clone());
         let signatures = ["reported fault".to_owned()].into_iter().chain(titles).unique().collect_vec();
-        let failure = |error: &Error| Failure {
-            signature: signatures.iter().position(|title| *title == error.title).unwrap(),
-            domain: error.domain,
-            origin: set(&error.origin),
-            ..Failure::default()
-        };
-        let runs = self.jobs.iter().zip(1..).map(|(job, id)| Run {
-            id,
+        let work = |job: &Job| Work {
             user: job.user,
             code: Some(job.code),
+            partition: Some(job.partition),
+            size: (!job.nodes.is_empty()).then_some(job.nodes.len()),
+            ..Work::default()
+        };
+        let works = self.jobs.iter().map(work).unique().collect_vec();
+        let runs = self.jobs.iter().zip(1..).map(|(job, run_id)| Run {
+            work: works.iter().position(|it| *it == work(job)).unwrap(),
             nodes: set(&job.nodes),
-            head: job.nodes.first().map(index),
-            started: (!job.nodes.is_empty()).then(|| time(job.start)),
-            ended: time(job.start + job.hours),
+            times: Times::of_one(
+                (!job.nodes.is_empty()).then(|| time(job.start)),
+                time(job.start + job.hours),
+            ),
             outcome: if job.error.is_some() { RunOutcome::Failed } else { RunOutcome::Passed },
-            failure: job.error.as_ref().map(failure).map(Box::new),
-            ..Run::default()
+            failure: job.error.as_ref().map(|error| {
+                Box::new(Failure {
+                    run_id,
+                    signature: signatures.iter().position(|title| *title == error.title).unwrap(),
+                    domain: error.domain,
+                    caused_by: error.caused_by,
+                    origin: set(&error.origin),
+                    head: job.nodes.first().map(index),
+                    ..Failure::default()
+                })
+            }),
         });
+        let switch = |(number, nodes): (usize, &Vec<String>)| Switch {
+            name: format!("leaf{number}"),
+            nodes: set(nodes),
+        };
+        let change = |(at, nodes): &(f64, Vec<String>)| Change {
+            at: time(*at),
+            note: "New image".into(),
+            nodes: Some(set(nodes)),
+        };
         let events = self.events.iter().zip(1..).map(|((node, kind, at), id)| Event {
             id,
             node: index(node),
@@ -207,10 +271,13 @@ impl Cluster {
         History {
             nodes: nodes.collect(),
             unconfirmed_nodes: names.len() - self.allocated().unique().count(),
+            switches: self.switches.iter().enumerate().map(switch).collect(),
+            changes: self.changes.iter().map(change).collect(),
             runs: runs.collect(),
+            works,
             events: events.collect(),
-            users: (0..100).map(|user| format!("u{user}")).collect(),
-            codes: (0..100).map(|code| format!("code{code}")).collect(),
+            users: (0..200).map(|user| format!("u{user}")).collect(),
+            codes: (0..200).map(|code| format!("code{code}")).collect(),
             signatures,
             ..History::default()
         }

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 use rapsheet_findings::{Concern, Verdict};
+use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind::{Fault, Repaired};
 
 use crate::cluster::*;
 
-const LONER: usize = 99;
 const END: f64 = 10.0 * DAY;
 
 /// Twelve users on 100 healthy nodes, some of whose programs crash.
@@ -19,8 +19,10 @@ fn busy_cluster() -> Cluster {
     cluster
 }
 
+/// Each node has a user of its own for this.
 fn printing_ecc(node: &str, starts: impl IntoIterator<Item = f64>) -> Vec<Job> {
-    starts.into_iter().map(|start| Job::on(node, LONER, start).lasting(0.001).failing(ecc(node))).collect()
+    let loner = 100 + node[1..].parse::<usize>().unwrap();
+    starts.into_iter().map(|start| Job::on(node, loner, start).lasting(0.001).failing(ecc(node))).collect()
 }
 
 fn in_a_row(node: &str) -> Vec<Job> {
@@ -40,7 +42,7 @@ fn assert_only_suspects(cluster: &Cluster, nodes: &[&str]) {
 }
 
 #[test]
-fn one_users_hardware_errors_make_a_suspect_by_every_rule() {
+fn one_users_hardware_errors_make_a_suspect_however_they_come() {
     let mut cluster = busy_cluster();
     cluster.run(in_a_row("n10"));
     cluster.run(printing_ecc("n20", (0..8).map(|day| f64::from(day) * DAY + 11.0)));
@@ -95,4 +97,15 @@ fn one_account_that_runs_nearly_everything_gets_offenders() {
         cluster.run(in_a_row("n20"));
         cluster.check(&["offender n10", "suspect n20"]);
     }
+}
+
+#[test]
+fn hardware_errors_that_follow_one_user_from_node_to_node_accuse_none() {
+    let mut cluster = busy_cluster();
+    cluster.run((0..40).map(|nth| {
+        let node = format!("n{}", 10 + nth % 10);
+        Job::on(&node, 99, f64::from(nth) * 5.0).dying(ecc(&node))
+    }));
+    cluster.check(&[]);
+    assert_eq!(cluster.blames(|job| job.user == Some(99)), [Blame::Unknown; 40]);
 }

@@ -1,8 +1,11 @@
 //! The method, on histories with a known truth.
 
 mod actions;
+mod black_holes;
 mod cluster;
 mod corroboration;
+mod decoys;
 mod offenders;
+mod shared_faults;
 mod signatures;
 mod sparse;

@@ -1,7 +1,7 @@
 //! Which nodes are listed and which are spared, given full accounting.
 
 use itertools::iproduct;
-use rapsheet_findings::{Follows, Pattern};
+use rapsheet_findings::{Follows, Pattern, Verdict};
 use rapsheet_ingest::diagnosis::Domain;
 
 use crate::cluster::*;
@@ -39,7 +39,7 @@ fn a_node_that_kills_every_job_is_an_offender_at_once() {
         let victim =
             |user| Job::on("n05", user, 10.0 * DAY + user as f64 / 30.0).lasting(0.01).failing(error.clone());
         cluster.run((0..2).map(victim));
-        cluster.check(&[]);
+        assert!(cluster.assess().findings.iter().all(|finding| finding.verdict == Verdict::Suspect));
         cluster.run((2..victims).map(victim));
         let assessment = cluster.check(&["offender n05"]);
         assert_says(&assessment.findings[0].reason, "with no success between them");

@@ -18,7 +18,6 @@ pub(crate) use self::from_nodes::HANG;
 use self::machines::Machines;
 use self::origin::Located;
 pub use self::proof::proven_aliases;
-use crate::blame::CausedBy;
 use crate::catalogue::{Blames, Catalogue, Kind, Rule};
 use crate::diagnosis::{Cause, Diagnosis, Domain, Fallout, Signature, Why};
 use crate::evidence::{Clue, Evidence};
@@ -56,7 +55,6 @@ pub fn diagnose(
         && machines.named(false).count() > MIN_OTHER_NODES
     {
         account.cause.domain = domain;
-        account.cause.caused_by = CausedBy::usual(domain);
     }
     let located = Located { origin, scope, why };
     let (account, Located { origin, scope, why }) =

@@ -4,43 +4,18 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 use rapsheet_findings::NodeSet;
-use rapsheet_findings::history::{Event, Failure, History, Node, Run, RunOutcome};
-use rapsheet_ingest::diagnosis::{Domain, OriginScope};
-use rapsheet_ingest::job::{EventKind, JobState};
-use sqlx::types::Text;
+use rapsheet_findings::history::{Change, Event, Failure, History, Node, Run, Switch, Work};
+use rapsheet_ingest::job::EventKind;
+use sqlx::PgConnection;
 
 use super::Loaded;
+use super::sums::{Sums, in_order};
+use crate::base::error::Result;
 use crate::base::text::format::shortened;
 use crate::clusters::Cluster;
-use crate::nodes::Directory;
+use crate::nodes::{Directory, changes, topology};
 
-const LONGEST_FAULT_TITLE: usize = 80;
-
-/// A row of `runs.sql`. The fields from `signature_id` on are those of its failure.
-pub struct RunRow {
-    pub id: i64,
-    pub user_name: Option<String>,
-    pub name: Option<String>,
-    /// `19_2` for a task of the array 19.
-    pub task_id: Option<String>,
-    pub name_ids: Option<Vec<i32>>,
-    pub node_count: Option<i32>,
-    pub task_count: Option<i32>,
-    pub started_at: Option<DateTime<Utc>>,
-    pub at: DateTime<Utc>,
-    pub undated: bool,
-    pub self_reported: bool,
-    pub outcome: Text<RunOutcome>,
-    pub state: Option<JobState>,
-    pub silent_since: Option<DateTime<Utc>>,
-    pub signature_id: Option<String>,
-    pub signature_title: Option<String>,
-    pub domain: Option<Domain>,
-    pub origin_scope: Option<OriginScope>,
-    pub origin_ids: Option<Vec<i32>>,
-    pub node_hours: Option<f64>,
-    pub corrected_to_no_origin: bool,
-}
+const LONGEST_TITLE: usize = 80;
 
 pub struct EventRow {
     pub id: i64,
@@ -61,12 +36,6 @@ impl Indices {
         let next = self.0.len();
         self.0.get(key).copied().unwrap_or_else(|| *self.0.entry(key.into()).or_insert(next))
     }
-
-    fn into_keys(self) -> Vec<String> {
-        let mut keys = vec![String::new(); self.0.len()];
-        self.0.into_iter().for_each(|(key, index)| keys[index] = key);
-        keys
-    }
 }
 
 pub struct Builder<'a> {
@@ -76,7 +45,10 @@ pub struct Builder<'a> {
     signatures: Indices,
     users: Indices,
     codes: Indices,
-    arrays: Indices,
+    partitions: Indices,
+    works: HashMap<Work, usize>,
+    /// By the ids under which failures are stored.
+    stored_signatures: HashMap<String, usize>,
 }
 
 impl<'a> Builder<'a> {
@@ -100,7 +72,9 @@ impl<'a> Builder<'a> {
             signatures: Indices::default(),
             users: Indices::default(),
             codes: Indices::default(),
-            arrays: Indices::default(),
+            partitions: Indices::default(),
+            works: HashMap::new(),
+            stored_signatures: HashMap::new(),
         }
     }
 
@@ -108,40 +82,78 @@ impl<'a> Builder<'a> {
         &self.history
     }
 
-    pub fn add_run(&mut self, row: RunRow) {
-        let failure =
-            row.signature_id.zip(row.signature_title).zip(row.domain).map(|((id, title), domain)| {
-                let origin_ids =
-                    if row.origin_scope == Some(OriginScope::Some) { row.origin_ids } else { None };
+    pub async fn add_sums(&mut self, db: &mut PgConnection, sums: Sums) -> Result<()> {
+        let signatures = self.look_up_signatures(db, &sums.signature_ids).await?;
+        let works = sums.works.into_iter().map(|work| {
+            let work = Work {
+                user: work.user.map(|user| self.users.of(&user)),
+                code: work.name.map(|code| self.codes.of(&code)),
+                partition: work.partition.map(|partition| self.partitions.of(&partition)),
+                size: work.size,
+                task_count: work.task_count,
+                self_reported: work.self_reported,
+            };
+            *self.works.entry(work).or_insert_with(|| {
+                self.history.works.push(work);
+                self.history.works.len() - 1
+            })
+        });
+        let works: Vec<_> = works.collect();
+        let mut rest = &sums.name_ids[..];
+        for sum in sums.runs {
+            let name_ids = rest.split_off(..sum.name_count).unwrap_or_default();
+            let failure = sum.failure.map(|failure| {
                 Box::new(Failure {
-                    signature: self.signature(&id, Some(&id), &title),
-                    domain,
-                    origin: self.nodes(&origin_ids.unwrap_or_default()),
-                    blameless: row.origin_scope == Some(OriginScope::All) || row.corrected_to_no_origin,
-                    silent_since: row.silent_since.map(|at| at.timestamp()),
-                    node_hours: row.node_hours.unwrap_or(0.0),
+                    run_id: failure.run_id,
+                    signature: signatures[failure.signature],
+                    domain: failure.domain,
+                    caused_by: failure.caused_by,
+                    exit_code: failure.exit_code,
+                    origin: self.nodes(&failure.origin_ids),
+                    head: name_ids.first().and_then(|&id| self.directory.index_of_name_id(id)),
+                    blameless: failure.blameless,
+                    silent_since: failure.silent_since,
+                    node_hours: failure.node_hours,
+                    undated: failure.undated,
+                    lost_a_node: failure.lost_a_node,
                 })
             });
-        let name_ids = row.name_ids.unwrap_or_default();
-        let array = row.task_id.as_deref().and_then(|id| id.split_once('_'));
-        let run = Run {
-            id: row.id,
-            user: row.user_name.map(|user| self.users.of(&user)),
-            code: row.name.map(|code| self.codes.of(&code)),
-            array: array.map(|(array, _)| self.arrays.of(array)),
-            nodes: self.nodes(&name_ids),
-            head: name_ids.first().and_then(|&id| self.directory.index_of_name_id(id)),
-            node_count: row.node_count.map(i32::unsigned_abs),
-            task_count: row.task_count.map(i32::unsigned_abs),
-            started: row.started_at.map(|at| at.timestamp()),
-            ended: row.at.timestamp(),
-            undated: row.undated,
-            outcome: row.outcome.0,
-            failure,
-            lost_a_node: matches!(row.state, Some(JobState::NodeFail | JobState::BootFail)),
-            self_reported: row.self_reported,
-        };
-        self.history.runs.push(run);
+            let (work, nodes) = (works[sum.work], self.nodes(name_ids));
+            self.history.runs.push(Run { work, nodes, times: sum.times, outcome: sum.outcome, failure });
+        }
+        Ok(())
+    }
+
+    /// The index of the signature that each stored id stands for today.
+    async fn look_up_signatures(
+        &mut self,
+        db: &mut PgConnection,
+        stored_ids: &[String],
+    ) -> Result<Vec<usize>> {
+        let unknown: Vec<_> =
+            stored_ids.iter().filter(|&id| !self.stored_signatures.contains_key(id)).cloned().collect();
+        if !unknown.is_empty() {
+            let query = sqlx::query!(
+                r#"select wanted as "stored_id!", coalesce(id, wanted) as "id!", coalesce(title, wanted) as "title!"
+                   from unnest($1::text[]) as wanted left join current_signatures on stored_id = wanted"#,
+                &unknown,
+            );
+            for row in query.fetch_all(db).await? {
+                let index = self.signature(&row.id, Some(&row.id), &row.title);
+                self.stored_signatures.insert(row.stored_id, index);
+            }
+        }
+        Ok(stored_ids.iter().map(|id| self.stored_signatures[id]).collect())
+    }
+
+    pub fn add_switch(&mut self, switch: topology::Switch) {
+        let nodes = self.nodes(&switch.name_ids);
+        self.history.switches.push(Switch { name: switch.name, nodes });
+    }
+
+    pub fn add_change(&mut self, change: changes::Change) {
+        let (note, nodes) = (title_of(&change.note), change.name_ids.map(|ids| self.nodes(&ids)));
+        self.history.changes.push(Change { at: change.at.timestamp(), note, nodes });
     }
 
     pub fn add_event(&mut self, row: EventRow) {
@@ -161,7 +173,7 @@ impl<'a> Builder<'a> {
 
     pub fn finish(self) -> Loaded {
         let history =
-            History { users: self.users.into_keys(), codes: self.codes.into_keys(), ..self.history };
+            History { users: in_order(self.users.0), codes: in_order(self.codes.0), ..self.history };
         Loaded { history, signature_ids: self.signature_ids }
     }
 
@@ -180,8 +192,7 @@ impl<'a> Builder<'a> {
 
     /// Notes that differ only in their numbers report the same kind of fault.
     fn signature_of_note(&mut self, note: &str) -> usize {
-        let line = note.lines().next().filter(|line| !line.is_empty()).unwrap_or("reported fault");
-        let title = shortened(line, LONGEST_FAULT_TITLE);
+        let title = title_of(if note.is_empty() { "reported fault" } else { note });
         let words = title
             .trim_end_matches('…')
             .split_whitespace()
@@ -190,4 +201,8 @@ impl<'a> Builder<'a> {
         let key: String = words.flat_map(|word| [" ", word]).collect();
         self.signature(&key, None, &title)
     }
+}
+
+fn title_of(note: &str) -> String {
+    shortened(note.trim_start().lines().next().unwrap_or_default(), LONGEST_TITLE)
 }

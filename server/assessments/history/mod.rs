@@ -1,23 +1,26 @@
 //! Reads the history that findings are made from, and the jobs that they cite.
 
 mod builder;
+mod days;
 mod stopped;
+mod sums;
 
-use builder::{Builder, EventRow, RunRow};
+use builder::{Builder, EventRow};
 use chrono::{DateTime, Utc};
-use futures_util::TryStreamExt;
-use rapsheet_findings::history::{History, RunOutcome, Time, Window};
-use rapsheet_findings::{LOOK_BACK, earlier};
-use rapsheet_ingest::diagnosis::{Domain, OriginScope};
-use rapsheet_ingest::job::{EventKind, JobState};
+pub use days::NewSums;
+use rapsheet_findings::earlier;
+use rapsheet_findings::history::{DAY, History, Time, Window};
+use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_ingest::job::EventKind;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
-use sqlx::types::Text;
+use sums::Sums;
 use utoipa::ToSchema;
 
+use super::naming::time;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
-use crate::nodes::Directory;
+use crate::nodes::{Directory, changes, topology};
 
 /// A history, with the id of each of its signatures. A fault that is only a note has none.
 pub struct Loaded {
@@ -70,12 +73,15 @@ pub async fn load(
     cluster: &Cluster,
     directory: &Directory,
     window: Window,
-) -> Result<Loaded> {
+) -> Result<(Loaded, NewSums)> {
     // The best way to read a week is not the best for a year, or for a list of ids.
     sqlx::query!("set local plan_cache_mode = force_custom_plan").execute(&mut *db).await?;
-    let start = window.start() - LOOK_BACK;
+    let start = window.start();
     let mut builder = Builder::new(cluster, directory);
-    add_runs(db, &mut builder, cluster, (start, window.to), None).await?;
+    let new_sums = days::add_runs(db, &mut builder, cluster, (start, window.to)).await?;
+    topology::switches(db, cluster).await?.into_iter().for_each(|switch| builder.add_switch(switch));
+    let changes = changes::between(db, cluster, time((start - DAY).max(0)), time(window.to)).await?;
+    changes.into_iter().for_each(|change| builder.add_change(change));
     let events = sqlx::query_file_as!(
         EventRow,
         "server/assessments/history/events.sql",
@@ -85,10 +91,10 @@ pub async fn load(
     );
     events.fetch_all(&mut *db).await?.into_iter().for_each(|row| builder.add_event(row));
 
-    let stopped = rapsheet_findings::stopped(builder.history(), window);
+    let stopped = earlier::stopped(builder.history(), window);
     let (name_ids, stops) = stopped::worth_reading(db, cluster, directory, window, stopped).await?;
     if name_ids.is_empty() {
-        return Ok(builder.finish());
+        return Ok((builder.finish(), new_sums));
     }
     let horizon = earlier::horizon(window);
     let run_ids = sqlx::query_file_scalar!(
@@ -101,7 +107,8 @@ pub async fn load(
         window.length(),
     );
     let run_ids = run_ids.fetch_all(&mut *db).await?;
-    add_runs(db, &mut builder, cluster, (horizon, start), Some(&run_ids)).await?;
+    let sums = Sums::read(db, cluster, (horizon, start), Some(&run_ids)).await?;
+    builder.add_sums(db, sums).await?;
     let faults = sqlx::query_file_as!(
         EventRow,
         "server/assessments/history/earlier_faults.sql",
@@ -113,24 +120,7 @@ pub async fn load(
         window.length(),
     );
     faults.fetch_all(db).await?.into_iter().for_each(|row| builder.add_event(row));
-    Ok(builder.finish())
-}
-
-/// Adds the runs with these ids, or else all between the two times.
-async fn add_runs(
-    db: &mut PgConnection,
-    builder: &mut Builder<'_>,
-    cluster: &Cluster,
-    (after, to): (Time, Time),
-    ids: Option<&[i64]>,
-) -> Result<()> {
-    let query =
-        sqlx::query_file_as!(RunRow, "server/assessments/history/runs.sql", cluster.id, after, to, ids);
-    let mut rows = query.fetch(db);
-    while let Some(row) = rows.try_next().await? {
-        builder.add_run(row);
-    }
-    Ok(())
+    Ok((builder.finish(), new_sums))
 }
 
 pub async fn cited_runs(db: &mut PgConnection, ids: &[i64]) -> Result<Vec<CitedRun>> {

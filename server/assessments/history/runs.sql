@@ -3,7 +3,7 @@
 select r.id as "id!",
        r.user_name,
        r.name,
-       case when strpos(r.job_id, '_') > 0 then r.job_id else r.job_alias end as task_id,
+       r.partition,
        r.name_ids,
        r.node_count,
        r.task_count,
@@ -14,8 +14,9 @@ select r.id as "id!",
        run_outcome(r.state, r.exit_code, f.run_id is not null) as "outcome!: Text<RunOutcome>",
        r.state as "state: JobState",
        case when r.state = 'TIMEOUT' then r.log_modified_at end as silent_since,
-       s.id as "signature_id?",
-       s.title as "signature_title?",
+       f.signature_id as "signature_id?",
+       f.caused_by as "caused_by?: CausedBy",
+       case when f.domain = 'unknown' and f.cause_line is null then r.exit_code end as bare_exit_code,
        f.domain as "domain?: Domain",
        f.origin_scope as "origin_scope?: OriginScope",
        f.origin_ids as "origin_ids?",
@@ -23,7 +24,6 @@ select r.id as "id!",
        coalesce(c.origin = '{}', false) as "corrected_to_no_origin!"
 from runs r
 left join failures f on f.run_id = r.id
-left join current_signatures s on s.stored_id = f.signature_id
 left join corrections c on c.run_id = f.run_id
 where r.cluster_id = $1
   and (has_ended(r.state) or f.run_id is not null)

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
+use rapsheet_findings::earlier::{self, Stop, Stopped};
 use rapsheet_findings::history::{Time, Window};
-use rapsheet_findings::{Stop, Stopped, earlier};
 use sqlx::PgConnection;
 
 use crate::base::error::Result;

@@ -1,0 +1,164 @@
+//! What a part may suffer from, and what is assumed of faults before any evidence.
+
+use smallvec::SmallVec;
+
+use super::parts::{Level, PartKind};
+use super::symptoms::{Age, Error, KINDS};
+use super::timeline::LAUNCH_STRAIN;
+use super::votes::Vote;
+use super::{LAUNCH, Symptom};
+use crate::history::hours;
+
+/// How many symptoms it takes to outweigh what is assumed of a fault's kinds of error, and of its errors.
+const ASSUMED_KINDS: f64 = 2.0;
+const ASSUMED_ERRORS: f64 = 1.5;
+/// A fault's favourite error weighs as much as this many symptoms. Faults also give errors that jobs seldom do,
+/// so each error has at least this share of its kind in being one.
+const FAVOURITE_WEIGHT: f64 = 3.0;
+const RAREST_FAVOURITE: f64 = 0.1;
+/// Added to the log odds of the commonest faults: black holes that kill all, and faults that kill less than
+/// one job a day. The latter also fit many onsets and strengths, of which a scan counts only the best.
+const KILLS_ALL: f64 = 1.0;
+const KILLS_SELDOM: f64 = 2.75;
+
+/// How a fault kills.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mode {
+    AtLaunch,
+    WhileRunning,
+    /// While running, and only jobs of several nodes.
+    OnLinks,
+}
+
+pub const MODES: usize = 3;
+
+impl Mode {
+    pub const ALL: [Self; MODES] = [Self::AtLaunch, Self::WhileRunning, Self::OnLinks];
+
+    /// The share of launches that it kills, or its kills in an hour of a job.
+    pub fn strengths(self, part: &PartKind) -> &'static [f64] {
+        const SHARES: [f64; 4] = [0.97, 0.6, 0.25, 0.08];
+        const RATES: [f64; 7] = [6.0, 1.0, 1.0 / 4.0, 1.0 / 12.0, 1.0 / 36.0, 1.0 / 108.0, 1.0 / 324.0];
+        match (self, part) {
+            (Self::AtLaunch, PartKind::Node(_)) => &SHARES[..3],
+            (Self::AtLaunch, _) => &SHARES,
+            (_, PartKind::Cluster) => &RATES[..5],
+            _ => &RATES,
+        }
+    }
+
+    /// What its victims are assumed to show, in the order of `Kind`.
+    fn kinds(self) -> [f64; KINDS] {
+        match self {
+            Self::AtLaunch => [0.15, 0.05, 0.1, 0.45, 0.1, 0.15],
+            Self::WhileRunning => [0.4, 0.1, 0.05, 0.05, 0.25, 0.15],
+            Self::OnLinks => [0.02, 0.85, 0.0, 0.0, 0.03, 0.1],
+        }
+    }
+
+    pub fn could_kill(self, vote: &Vote) -> bool {
+        match self {
+            Self::AtLaunch => vote.symptom.age == Age::Launch,
+            Self::WhileRunning => true,
+            Self::OnLinks => vote.spans_nodes && self.kinds()[vote.symptom.kind as usize] > 0.0,
+        }
+    }
+
+    /// The share of a part's faults that are of this mode.
+    fn share(self, part: &PartKind) -> f64 {
+        match (part, self) {
+            (PartKind::Place(place), _) if place.level == Level::Switch => [0.05, 0.1, 0.85][self as usize],
+            (PartKind::Place(_), _) => [0.1, 0.88, 0.02][self as usize],
+            _ => [0.3, 0.55, 0.15][self as usize],
+        }
+    }
+
+    /// The chance that a fault ends although nobody sees to it.
+    pub fn ends_by_itself(self) -> f64 {
+        if self == Self::AtLaunch { 0.3 } else { 0.03 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Fault<'a> {
+    pub mode: Mode,
+    pub strength: f64,
+    /// A vote whose error it tends to give. Without one, its errors are learned from its first victims.
+    pub favourite: Option<&'a Vote<'a>>,
+}
+
+impl Fault<'_> {
+    /// The log chance that a fault of this part is of this mode and strength.
+    pub fn prior(self, part: &PartKind) -> f64 {
+        let commonness = match self.mode {
+            Mode::AtLaunch if self.strength > 0.9 => KILLS_ALL,
+            Mode::WhileRunning | Mode::OnLinks if self.strength < 1.0 / 24.0 => KILLS_SELDOM,
+            _ => 0.0,
+        };
+        (self.mode.share(part) / self.mode.strengths(part).len() as f64).ln() + commonness
+    }
+
+    /// The errors that it is expected to give, and the log chance that a fault is of that sort.
+    pub fn errors(self) -> (Errors, f64) {
+        let mut errors = Errors::default();
+        let Some(vote) = self.favourite else { return (errors, 0.0) };
+        errors.add(vote.symptom, FAVOURITE_WEIGHT);
+        let of_kind = self.mode.kinds()[vote.symptom.kind as usize];
+        (errors, (of_kind * vote.chance.error_share.max(RAREST_FAVOURITE)).ln())
+    }
+
+    /// `error_chance` is the chance that a victim shows the vote's error, and `chance` that of the vote without a fault.
+    pub fn weigh(self, vote: &Vote, error_chance: f64, chance: f64) -> Weight {
+        let (kills, spared) = match (self.mode, vote.symptom.age) {
+            (Mode::AtLaunch, _) => (self.strength, 1.0 - self.strength),
+            (_, Age::Launch) => (1.0 - (-self.strength * hours(LAUNCH + LAUNCH_STRAIN)).exp(), 1.0),
+            _ => (self.strength, 1.0),
+        };
+        let ratio = kills * error_chance * vote.pointing / chance;
+        Weight { factor: spared + ratio, share: ratio / (spared + ratio) }
+    }
+
+    /// Minus the log chance of surviving one launch or one hour.
+    pub fn hazard(self) -> f64 {
+        if self.mode == Mode::AtLaunch { -(1.0 - self.strength).ln() } else { self.strength }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Weight {
+    /// How much likelier a failure is with the fault than without.
+    pub factor: f64,
+    /// The chance that the fault caused it.
+    pub share: f64,
+}
+
+/// The errors that an episode has shown, from which it expects more of the same.
+#[derive(Clone, Default)]
+pub struct Errors {
+    total: f64,
+    kinds: [f64; KINDS],
+    errors: SmallVec<[(Error, f64); 4]>,
+}
+
+impl Errors {
+    /// The chance that a victim shows this vote's error. `own` is the vote's own part in the counts.
+    pub fn chance(&self, mode: Mode, vote: &Vote, own: f64) -> f64 {
+        let kind = vote.symptom.kind as usize;
+        let seen = self.errors.iter().find(|seen| seen.0 == vote.symptom.error).map_or(0.0, |seen| seen.1);
+        let [all, of_kind, of_error] =
+            [self.total, self.kinds[kind], seen].map(|count| (count - own).max(0.0));
+        (of_kind + ASSUMED_KINDS * mode.kinds()[kind]) / (all + ASSUMED_KINDS)
+            * (of_error + ASSUMED_ERRORS * vote.chance.error_share)
+            / (of_kind + ASSUMED_ERRORS)
+    }
+
+    pub fn add(&mut self, symptom: &Symptom, share: f64) {
+        self.total += share;
+        self.kinds[symptom.kind as usize] += share;
+        match self.errors.iter_mut().find(|seen| seen.0 == symptom.error) {
+            Some(seen) => seen.1 += share,
+            None if share > 0.05 => self.errors.push((symptom.error, share)),
+            None => {}
+        }
+    }
+}

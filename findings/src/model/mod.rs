@@ -1,0 +1,61 @@
+//! One explanation for every kind of trouble: the episode, a stretch of time in which one part killed jobs.
+//! docs/method.md explains it.
+
+mod controls;
+mod episode;
+mod fault;
+mod narrow;
+mod parts;
+mod scan;
+mod search;
+mod symptoms;
+mod timeline;
+mod voices;
+mod votes;
+
+use controls::Controls;
+pub use episode::{Episode, Victim};
+pub use fault::Mode;
+pub use parts::{PartKind, Parts, Place};
+pub use search::explain;
+pub use symptoms::{Kind, LAUNCH, Symptom};
+pub use timeline::exposure_within;
+pub use voices::{Voice, Voices};
+
+use crate::NodeSet;
+use crate::scope::Scope;
+
+/// The most nodes that a suspect finding may name.
+pub const LARGEST_GROUP: usize = 8;
+
+/// The evidence of one window, arranged for weighing.
+pub struct Evidence<'a> {
+    pub scope: &'a Scope<'a>,
+    pub voices: Voices,
+    /// In the order of their times.
+    pub symptoms: Vec<Symptom>,
+    pub parts: Parts,
+}
+
+/// An episode that has won its victims against all rivals.
+pub struct Explanation {
+    pub episode: Episode,
+    /// The logarithm of the odds that it or a rival is real.
+    pub log_odds: f64,
+    /// The fewest nodes that hold most of the suspicion.
+    pub nodes: NodeSet,
+    /// The share of the suspicion that they hold.
+    pub coverage: f64,
+    /// Each of those nodes with its share, if it is a single node that is at fault.
+    pub alternatives: Vec<(usize, f64)>,
+    /// Job-hours that are assumed on its part for each hour, for errors that come from no known job.
+    pub unseen_jobs: f64,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(scope: &'a Scope<'a>) -> Self {
+        let voices = Voices::new(scope);
+        let symptoms = symptoms::all(scope, &voices);
+        Self { scope, parts: Parts::new(scope, &symptoms), voices, symptoms }
+    }
+}

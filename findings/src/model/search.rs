@@ -1,0 +1,269 @@
+//! Accepts the strongest episode, takes its victims from all the others, and looks again.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use rapsheet_ingest::job::EventKind;
+use rustc_hash::FxHashMap;
+
+use super::controls::Chance;
+use super::parts::Part;
+use super::scan::Scan;
+use super::timeline::Timeline;
+use super::{Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, Victim, narrow, votes};
+use crate::history::Time;
+
+/// Even in a small cluster most nodes are sound.
+const SMALLEST_FLEET: usize = 50;
+/// Bad nodes beyond doubt show that they are less rare here, up to one in this many.
+const MOST_EXPECTED: usize = 50;
+/// Added to the log odds of each node of a cluster that is known only from the logs that someone chose to send.
+const PASTED_FOR_A_REASON: f64 = 3.25;
+const BEYOND_DOUBT: f64 = 5.0;
+/// Below these log odds an episode is not worth a second look, and below these it explains nothing.
+const WORTH_A_LOOK: f64 = -4.0;
+const PLAUSIBLE: f64 = -1.0;
+/// How much a closer look at the rates may add to the score of a weak episode.
+const ROUGHNESS: f64 = 2.0;
+/// The model is too sure of which rival is the bad one, so their log odds are multiplied by this.
+const FLATTENING: f64 = 0.8;
+/// A group holds this share of the suspicion if it can, and never less than `LEAST_COVERAGE`.
+const COVERAGE: f64 = 0.95;
+const LEAST_COVERAGE: f64 = 0.75;
+/// The score that each round asks for. Weak episodes wait until the strong ones no longer blur the rates.
+const ROUNDS: [f64; 4] = [BEYOND_DOUBT, BEYOND_DOUBT, 1.0, WORTH_A_LOOK];
+
+struct Search<'a> {
+    evidence: &'a Evidence<'a>,
+    controls: Controls<'a>,
+    timelines: Vec<Option<Timeline>>,
+    repairs: FxHashMap<usize, Vec<Time>>,
+    head_share: f64,
+    /// How long a sample of the runs lasted, in order.
+    durations: Vec<Time>,
+    explanations: Vec<Explanation>,
+    sure_nodes: HashSet<usize>,
+}
+
+/// The explanations, in the order in which they won.
+pub fn explain(evidence: &Evidence) -> Vec<Explanation> {
+    let mut search = Search::new(evidence);
+    let mut changed: HashSet<_> = evidence.symptoms.iter().map(|symptom| symptom.kind).collect();
+    let mut candidates = Vec::<Episode>::new();
+    for least in ROUNDS {
+        // Without the victims of the last round, errors of their kinds are rarer than they seemed.
+        let again =
+            (0..evidence.parts.len()).filter(|&part| search.has_open_symptoms(part, &changed)).collect_vec();
+        // A relapse rests on victims that are explained by now, so it cannot be found again.
+        candidates.retain(|episode| episode.is_relapse || again.binary_search(&episode.part).is_err());
+        candidates.extend(again.into_iter().flat_map(|part| search.episodes(part)));
+        changed = search.accept_best(&mut candidates, least);
+    }
+    search.explanations
+}
+
+impl<'a> Search<'a> {
+    fn new(evidence: &'a Evidence<'a>) -> Self {
+        let scope = evidence.scope;
+        let symptoms =
+            || evidence.symptoms.iter().map(|symptom| (symptom, &scope.observations[symptom.observation]));
+        let hardware = symptoms().filter(|(_, observation)| observation.is_hardware());
+        let (all, unseen) = hardware.fold((0.0, 0.0), |(all, unseen), (symptom, _)| {
+            (all + 1.0, unseen + if symptom.run.is_none() { 1.0 } else { 0.0 })
+        });
+        let unseen_share = if scope.sees_fleet { unseen / f64::max(all, 1.0) } else { 1.0 };
+        let (mut named, mut heads) = (2.0, 1.0);
+        for (symptom, observation) in symptoms().filter(|(s, _)| s.kind != Kind::Hardware && !s.is_repeat) {
+            if let (Some(failed), Some(origin), Some(_)) =
+                (observation.failed_run(), observation.origin.only(), symptom.run)
+                && failed.run.nodes.len() > 2
+            {
+                named += 1.0;
+                heads += if failed.failure.head == Some(origin) { 1.0 } else { 0.0 };
+            }
+        }
+        let mut repairs = FxHashMap::<_, Vec<_>>::default();
+        for event in scope.events.iter().filter(|event| event.kind == EventKind::Repaired) {
+            repairs.entry(event.node).or_default().push(event.at);
+        }
+        let timeline =
+            |part: &Part| (part.symptoms.len() >= 2).then(|| Timeline::new(evidence, part, unseen_share));
+        let sample = scope.runs.iter().step_by(scope.runs.len() / 1000 + 1);
+        Self {
+            evidence,
+            controls: Controls::new(evidence),
+            timelines: evidence.parts.iter().map(timeline).collect(),
+            repairs,
+            head_share: heads / named,
+            durations: sample.map(|run| run.times.duration()).sorted().collect(),
+            explanations: Vec::new(),
+            sure_nodes: HashSet::new(),
+        }
+    }
+
+    fn has_open_symptoms(&self, part: usize, kinds: &HashSet<Kind>) -> bool {
+        self.controls
+            .open_symptoms(&self.evidence.parts[part])
+            .any(|symptom| kinds.contains(&self.evidence.symptoms[symptom].kind))
+    }
+
+    fn episodes(&self, index: usize) -> Vec<Episode> {
+        let (evidence, part, is_explained) =
+            (self.evidence, &self.evidence.parts[index], &self.controls.is_explained);
+        let Some(timeline) = &self.timelines[index] else { return Vec::new() };
+        let scan = |chances| Scan {
+            evidence,
+            index,
+            part,
+            timeline,
+            votes: votes::of(
+                evidence,
+                part,
+                self.allow_for_running_jobs(part, chances),
+                is_explained,
+                self.head_share,
+            ),
+            repairs: self.repairs.get(&index).map_or(&[], Vec::as_slice),
+            prior: self.prior(part),
+        };
+        if !scan(self.controls.rough_chances(part, timeline)).reaches(WORTH_A_LOOK - ROUGHNESS) {
+            return Vec::new();
+        }
+        scan(self.controls.chances(part, timeline)).episodes(WORTH_A_LOOK)
+    }
+
+    /// The log chance that this part has a fault at some time in the window.
+    fn prior(&self, part: &Part) -> f64 {
+        let fleet = self.evidence.scope.fleet_size.max(SMALLEST_FLEET) as f64;
+        match part.kind {
+            PartKind::Node(_) if !self.evidence.scope.knows_fleet_size => PASTED_FOR_A_REASON - fleet.ln(),
+            PartKind::Node(_) => -fleet.ln(),
+            PartKind::Place(_) => (0.1 * (part.nodes.len() as f64 / fleet).min(0.1)).ln(),
+            PartKind::Change(_) => 0.02_f64.ln(),
+            PartKind::Cluster => 0.1_f64.ln(),
+        }
+    }
+
+    /// Of the newest jobs, those that live are not known yet, so failures seem to abound. On a single node
+    /// few can be hidden, and a black hole cannot wait.
+    fn allow_for_running_jobs(&self, part: &Part, mut chances: Vec<Chance>) -> Vec<Chance> {
+        if matches!(part.kind, PartKind::Node(_)) || !self.evidence.scope.sees_all_work {
+            return chances;
+        }
+        for (&symptom, chance) in part.symptoms.iter().zip(&mut chances) {
+            let since = self.evidence.scope.window.to - self.evidence.symptoms[symptom as usize].at;
+            let known = self.durations.partition_point(|&duration| duration <= since) as f64
+                / self.durations.len() as f64;
+            chance.so_far /= known.max(0.05);
+        }
+        chances
+    }
+
+    /// Returns the kinds of the symptoms that it has explained.
+    fn accept_best(&mut self, candidates: &mut Vec<Episode>, least: f64) -> HashSet<Kind> {
+        let mut changed = HashSet::new();
+        while let Some(best) = candidates.iter().position_max_by(|a, b| a.score.total_cmp(&b.score))
+            && candidates[best].score >= least
+        {
+            let episode = candidates.swap_remove(best);
+            let Some(explanation) = self.against_rivals(episode, candidates) else { continue };
+            for victim in explanation.episode.victims.iter().filter(|victim| victim.is_cited()) {
+                self.controls.explain_away(victim.symptom);
+                changed.insert(self.evidence.symptoms[victim.symptom].kind);
+            }
+            if explanation.log_odds >= BEYOND_DOUBT
+                && explanation.episode.part < self.evidence.scope.node_count()
+            {
+                self.sure_nodes.insert(explanation.episode.part);
+            }
+            self.explanations.push(explanation);
+            candidates.retain_mut(|other| {
+                let taken = other.victims.extract_if(.., |victim| self.controls.is_explained[victim.symptom]);
+                other.score -= taken.map(|victim| victim.gain.max(0.0)).sum::<f64>();
+                other.score >= WORTH_A_LOOK
+            });
+        }
+        changed
+    }
+
+    /// None if it is too weak, or if a few nodes explain its victims better.
+    fn against_rivals(&self, episode: Episode, others: &[Episode]) -> Option<Explanation> {
+        let (evidence, part) = (self.evidence, &self.evidence.parts[episode.part]);
+        if !episode.victims.iter().any(Victim::is_cited) {
+            return None;
+        }
+        let timeline = self.timelines[episode.part].as_ref()?;
+        let unseen_jobs = timeline.unseen_jobs;
+        let cited = || episode.victims.iter().filter(|victim| victim.is_cited());
+        let own_gain: f64 = cited().map(|victim| victim.gain).sum();
+        // A rival explains the same failures, and would fall without them.
+        let is_rival = |other: &&Episode| {
+            let shared = cited().filter_map(|victim| {
+                let theirs =
+                    other.victims.binary_search_by_key(&victim.symptom, |theirs| theirs.symptom).ok()?;
+                Some((victim.gain, other.victims[theirs].gain))
+            });
+            let (ours, theirs) = shared.fold((0.0, 0.0), |sums, gains| (sums.0 + gains.0, sums.1 + gains.1));
+            2.0 * ours >= own_gain && other.score - theirs < 0.0
+        };
+        let rivals = others.iter().filter(is_rival).map(|other| (other.part, other.score - episode.score));
+        let rivals = rivals
+            .chain([(episode.part, 0.0)])
+            .sorted_by(|a, b| b.1.total_cmp(&a.1))
+            .unique_by(|rival| rival.0);
+        let rivals = rivals.collect_vec();
+
+        let scope = evidence.scope;
+        let expected = (1 + self.sure_nodes.len()).min(scope.fleet_size.div_ceil(MOST_EXPECTED)) as f64;
+        let is_node = |rival: &&(usize, f64)| rival.0 < scope.node_count();
+        let of_any_node = rivals.iter().filter(is_node).map(|rival| rival.1.exp()).sum::<f64>();
+        let log_odds = episode.score + (of_any_node * expected).ln();
+
+        if !matches!(part.kind, PartKind::Node(_)) {
+            let is_smaller = |rival: &&(usize, f64)| evidence.parts[rival.0].nodes.len() < part.nodes.len();
+            let of_smaller_parts: f64 = rivals.iter().filter(is_smaller).map(|rival| rival.1.exp()).sum();
+            if episode.score < PLAUSIBLE
+                || of_smaller_parts > 0.1
+                || narrow::nodes_do_better(evidence, &episode, others)
+            {
+                return None;
+            }
+            let nodes = narrow::nodes_at_fault(evidence, &episode, timeline)?;
+            return Some(Explanation {
+                log_odds: episode.score,
+                episode,
+                nodes,
+                coverage: 1.0,
+                alternatives: Vec::new(),
+                unseen_jobs,
+            });
+        }
+        let total: f64 = rivals.iter().map(|rival| (FLATTENING * rival.1).exp()).sum();
+        let shares =
+            rivals.iter().filter(is_node).map(|&(node, score)| (node, (FLATTENING * score).exp() / total));
+        let alternatives = fewest(shares.collect());
+        (log_odds >= PLAUSIBLE).then(|| Explanation {
+            episode,
+            log_odds,
+            nodes: alternatives.iter().map(|alternative| alternative.0).collect(),
+            coverage: alternatives.iter().map(|alternative| alternative.1).sum(),
+            alternatives,
+            unseen_jobs,
+        })
+    }
+}
+
+/// The fewest nodes that hold most of the suspicion. Those that the evidence cannot tell apart stay together.
+fn fewest(mut shares: Vec<(usize, f64)>) -> Vec<(usize, f64)> {
+    let all: f64 = shares.iter().map(|share| share.1).sum();
+    let ties = shares.chunk_by(|a, b| b.1 >= a.1 * 0.99);
+    let cuts = ties.scan((0, 0.0), |(size, coverage), tie| {
+        *size += tie.len();
+        *coverage += tie.iter().map(|share| share.1).sum::<f64>() / all;
+        Some((*size, *coverage))
+    });
+    let cuts = cuts.take_while_inclusive(|cut| cut.1 < COVERAGE).collect_vec();
+    let small = cuts.iter().rfind(|cut| cut.0 <= LARGEST_GROUP).filter(|cut| cut.1 >= LEAST_COVERAGE);
+    shares.truncate(small.or(cuts.last()).map_or(0, |cut| cut.0));
+    shares
+}

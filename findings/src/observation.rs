@@ -1,0 +1,127 @@
+use rapsheet_ingest::blame::CausedBy;
+use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_ingest::job::EventKind;
+
+use crate::NodeSet;
+use crate::history::{Event, Failure, History, Run, Time, Work};
+
+/// A run's failure or a reported fault.
+#[derive(Debug, Clone)]
+pub struct Observation<'a> {
+    pub at: Time,
+    pub signature: usize,
+    pub domain: Domain,
+    pub caused_by: CausedBy,
+    /// Where it arose: as named, or the only node of the job.
+    pub origin: NodeSet,
+    pub source: Source<'a>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Source<'a> {
+    Run(FailedRun<'a>),
+    Fault(&'a Event),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct FailedRun<'a> {
+    /// Its place among the scope's runs.
+    pub index: usize,
+    pub run: &'a Run,
+    pub work: &'a Work,
+    pub failure: &'a Failure,
+}
+
+impl<'a> Observation<'a> {
+    pub fn of_run(history: &'a History, index: usize, run: &'a Run) -> Option<Self> {
+        let failure = run.failure.as_deref()?;
+        let is_located = failure.blameless || !failure.origin.is_empty();
+        Some(Self {
+            at: run.times.ended,
+            signature: failure.signature,
+            domain: failure.domain,
+            caused_by: failure.caused_by,
+            origin: if is_located { failure.origin.clone() } else { run.nodes.only().into_iter().collect() },
+            source: Source::Run(FailedRun { index, run, work: &history.works[run.work], failure }),
+        })
+    }
+
+    pub fn of_fault(event: &'a Event) -> Option<Self> {
+        if event.kind != EventKind::Fault {
+            return None;
+        }
+        Some(Self {
+            at: event.at,
+            signature: event.signature?,
+            domain: Domain::Node,
+            caused_by: CausedBy::Machine,
+            origin: NodeSet::from_iter([event.node]),
+            source: Source::Fault(event),
+        })
+    }
+
+    pub fn failed_run(&self) -> Option<FailedRun<'a>> {
+        match self.source {
+            Source::Run(failed) => Some(failed),
+            Source::Fault(_) => None,
+        }
+    }
+
+    pub fn run_id(&self) -> Option<i64> {
+        Some(self.failed_run()?.failure.run_id)
+    }
+
+    pub fn fault_id(&self) -> Option<i64> {
+        match self.source {
+            Source::Run(_) => None,
+            Source::Fault(event) => Some(event.id),
+        }
+    }
+
+    pub fn user(&self) -> Option<usize> {
+        self.failed_run()?.work.user
+    }
+
+    pub fn began(&self) -> Time {
+        self.failed_run().map_or(self.at, |failed| failed.run.times.began)
+    }
+
+    pub fn node_hours(&self) -> f64 {
+        self.failed_run().map_or(0.0, |failed| failed.failure.node_hours)
+    }
+
+    /// Whether a log or a report names its origin.
+    pub fn is_named(&self) -> bool {
+        self.failed_run().is_none_or(|failed| !failed.failure.origin.is_empty())
+    }
+
+    pub fn is_dated(&self) -> bool {
+        self.failed_run().is_none_or(|failed| !failed.failure.undated)
+    }
+
+    pub fn is_blameless(&self) -> bool {
+        self.failed_run().is_some_and(|failed| failed.failure.blameless)
+    }
+
+    /// A hardware error on a known node.
+    pub fn is_hardware(&self) -> bool {
+        self.domain == Domain::Node && !self.origin.is_empty()
+    }
+
+    pub fn may_be_hang(&self) -> bool {
+        self.domain == Domain::Limit && self.failed_run().is_some_and(|failed| failed.run.may_have_hung())
+    }
+
+    /// A fault event or the scheduler says it, and not a job.
+    pub fn is_from_site(&self) -> bool {
+        self.failed_run().is_none_or(|failed| failed.failure.lost_a_node && !failed.work.self_reported)
+    }
+
+    /// The nodes that could be to blame: its origin, or else its whole allocation.
+    pub fn touches(&self) -> &NodeSet {
+        match self.source {
+            Source::Run(failed) if self.origin.is_empty() => &failed.run.nodes,
+            _ => &self.origin,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Nodes that kill jobs as they start, and the blame of their victims.
+
+use rapsheet_findings::Pattern;
+use rapsheet_ingest::blame::Blame::{System, User};
+use rapsheet_ingest::diagnosis::Domain;
+use rapsheet_ingest::job::EventKind::Cleared;
+
+use crate::cluster::*;
+
+const END: f64 = 10.0 * DAY;
+
+/// One job in twenty lacks a file or a command of its own.
+pub fn campus() -> Cluster {
+    let mut cluster = Cluster::of(32);
+    let mut jobs = cluster.routine(0..10, 1);
+    for (nth, job) in jobs.iter_mut().step_by(20).enumerate() {
+        *job = job.clone().dying(missing(["file", "command"][nth % 2]));
+    }
+    cluster.run(jobs);
+    cluster
+}
+
+fn victim(user: usize, error: Error) -> Job {
+    Job::on("n05", user, END + user as f64 / 30.0).dying(error)
+}
+
+fn is_victim(job: &Job) -> bool {
+    job.start >= END && job.uses("n05")
+}
+
+#[test]
+fn a_handful_of_victims_exclude_it_whatever_their_errors() {
+    let silent = Error::new("Failed without a message", Domain::Unknown, &[]);
+    for errors in [vec![missing("library")], vec![missing("file"), missing("command")], vec![silent]] {
+        let mut cluster = campus();
+        let mut victims = errors.into_iter().cycle().enumerate().map(|(user, error)| victim(user, error));
+        cluster.run(victims.by_ref().take(2));
+        cluster.check(&[]);
+        cluster.run(victims.take(4));
+        let finding = &cluster.check(&["offender n05"]).findings[0];
+        assert_eq!(finding.pattern, Pattern::Streak);
+        assert_says(&finding.reason, "6 jobs of 6 users failed within seconds of starting here");
+        assert_says(&finding.reason, "with no success between them; the same work passed ");
+    }
+}
+
+#[test]
+fn the_first_victim_is_the_systems_once_the_fifth_has_shown_it_and_a_typo_never_is() {
+    let mut cluster = campus();
+    cluster.run([victim(0, missing("library"))]);
+    assert_eq!(cluster.blames(is_victim), [User]);
+    cluster.run([victim(1, missing("library")), victim(2, typo())]);
+    cluster.run((3..6).map(|user| victim(user, missing("library"))));
+    assert_eq!(cluster.blames(is_victim), [System, System, User, System, System, System]);
+    assert!(cluster.blames(|job| !is_victim(job)).iter().all(|&blame| blame == User));
+    cluster.record("n05", Cleared, END + 1.0);
+    assert_eq!(cluster.blames(is_victim), [User; 6]);
+}
+
+#[test]
+fn the_tasks_of_an_array_count_when_their_siblings_pass() {
+    let array = |user: usize, siblings_pass: bool| {
+        (0..24).map(move |task| {
+            let node = if task % 3 == 0 { "n05".into() } else { format!("n{}", 8 + task % 20 + 2) };
+            let job = Job::on(&node, user, END + user as f64 + f64::from(task) / 100.0).lasting(0.1);
+            if job.uses("n05") || !siblings_pass { job.dying(missing("file")) } else { job }
+        })
+    };
+    let mut cluster = campus();
+    cluster.run(array(1, false).chain(array(2, false)));
+    cluster.check(&[]);
+    let mut cluster = campus();
+    cluster.run(array(1, true).chain(array(2, true)));
+    cluster.check(&["offender n05"]);
+    assert_eq!(cluster.blames(is_victim), [System; 16]);
+}
+
+#[test]
+fn it_leaves_the_list_when_jobs_pass_again_and_its_victims_stay_the_systems() {
+    let mut cluster = campus();
+    cluster.run((0..10).map(|user| victim(user, missing("library"))));
+    cluster.run(cluster.routine(11..15, 1));
+    cluster.check(&[]);
+    assert_eq!(cluster.blames(is_victim), [System; 10]);
+    assert_says(&cluster.standing("n05").why_not.unwrap(), "A fault here killed 10 jobs, and has ended");
+}
+
+#[test]
+fn three_at_once_are_three_offenders_and_no_incident() {
+    let mut cluster = campus();
+    cluster.run(
+        cluster
+            .routine(10..11, 1)
+            .into_iter()
+            .filter(|job| !["n05", "n06", "n20"].iter().any(|node| job.uses(node))),
+    );
+    for (nth, node) in ["n05", "n06", "n20"].into_iter().enumerate() {
+        cluster.run((0..8).map(|user| {
+            Job::on(node, (user + 4 * nth) % 12, END + user as f64 / 2.0).dying(missing("library"))
+        }));
+    }
+    let assessment = cluster.assess();
+    let mut verdicts = cluster.verdicts(&assessment.findings);
+    verdicts.sort();
+    assert_eq!(verdicts, ["offender n05", "offender n06", "offender n20"]);
+    assert!(assessment.incidents.is_empty());
+}

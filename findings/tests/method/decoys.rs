@@ -1,0 +1,57 @@
+//! Ordinary things that look like a bad node.
+
+use itertools::iproduct;
+use rapsheet_ingest::blame::Blame::System;
+use rapsheet_ingest::diagnosis::Domain;
+
+use crate::black_holes::campus;
+use crate::cluster::*;
+
+#[track_caller]
+fn check_innocent(jobs: impl IntoIterator<Item = Job>) {
+    let mut cluster = campus();
+    cluster.run(jobs);
+    assert!(cluster.check(&[]).incidents.is_empty());
+    assert!(!cluster.blames(|_| true).contains(&System));
+}
+
+#[test]
+fn a_class_that_runs_a_wrong_handout() {
+    for nodes in [&["n05"][..], &["n05", "n06", "n07", "n08"]] {
+        check_innocent(iproduct!(0..3, 100..140).map(|(attempt, student)| {
+            let start = 10.0 * DAY + f64::from(attempt) / 4.0 + (student - 100) as f64 / 200.0;
+            Job { code: 100, ..Job::on(nodes[student % nodes.len()], student, start) }
+                .dying(missing("handout"))
+        }));
+    }
+}
+
+#[test]
+fn a_debug_partition() {
+    let mut random = fastrand::Rng::with_seed(1);
+    check_innocent((0..400).map(|nth| {
+        let job =
+            Job { partition: 1, ..Job::on(["d1", "d2"][nth % 2], random.usize(..12), nth as f64 * 0.6) };
+        if random.bool() {
+            job.lasting(0.1)
+        } else {
+            job.dying(missing(["file", "module", "command"][random.usize(..3)]))
+        }
+    }));
+}
+
+#[test]
+fn a_broken_array_that_is_pinned_to_a_node() {
+    check_innocent(iproduct!(7..10, 0..150).map(|(day, task)| {
+        Job::on("n05", 3, f64::from(day) * DAY + 11.0 + f64::from(task) / 500.0).dying(segfault("n05"))
+    }));
+}
+
+#[test]
+fn limits_in_a_streak_and_on_the_one_big_node() {
+    let limit = |title| Error::new(title, Domain::Limit, &[]);
+    let streak =
+        (0..12).map(|user| Job::on("n05", user, 10.0 * DAY + user as f64).failing(limit("Time limit")));
+    let big = (0..60).map(|nth| Job::on("big", nth % 12, nth as f64 * 4.0).dying(limit("Out of memory")));
+    check_innocent(streak.chain(big));
+}

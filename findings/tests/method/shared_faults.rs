@@ -1,0 +1,79 @@
+//! Switches, rollouts and the whole cluster.
+
+use itertools::Itertools;
+use rapsheet_findings::{Pattern, Verdict};
+use rapsheet_ingest::blame::Blame::{System, User};
+use rapsheet_ingest::diagnosis::Domain;
+
+use crate::black_holes::campus;
+use crate::cluster::*;
+
+/// Every eighth node is on one switch, which kills a third of their jobs from the tenth day.
+fn bad_switch() -> Cluster {
+    let mut cluster = Cluster::of(96);
+    cluster.switches =
+        (0..8).map(|leaf| cluster.nodes.iter().skip(leaf).step_by(8).cloned().collect()).collect();
+    let mut jobs = cluster.routine(0..20, 3);
+    let on_it = jobs
+        .iter_mut()
+        .filter(|job| job.start > 10.0 * DAY && cluster.switches[2].iter().any(|node| job.uses(node)));
+    on_it.step_by(3).for_each(|job| job.error = Some(Error::new("Retries exhausted", Domain::Network, &[])));
+    cluster.run(jobs);
+    cluster
+}
+
+#[test]
+fn a_bad_switch_is_one_finding() {
+    let [finding] = &bad_switch().assess().findings[..] else { panic!("not one finding") };
+    assert_eq!((finding.verdict, finding.nodes.len()), (Verdict::Region, 12));
+    assert_says(&finding.reason, "on the 12 nodes of switch leaf2");
+}
+
+#[test]
+fn without_a_topology_its_nodes_are_not_excluded() {
+    let mut cluster = bad_switch();
+    let on_it = std::mem::take(&mut cluster.switches).swap_remove(2);
+    let findings = cluster.assess().findings;
+    assert!(findings.iter().all(|finding| finding.verdict != Verdict::Offender));
+    let named =
+        findings.iter().flat_map(|finding| &finding.nodes).map(|&node| &cluster.nodes[node]).collect_vec();
+    assert!(!named.is_empty() && named.iter().all(|node| on_it.contains(node)), "{named:?}");
+}
+
+#[test]
+fn a_rollout_is_one_region_with_or_without_its_record() {
+    for is_recorded in [true, false] {
+        let mut cluster = Cluster::of(64);
+        let updated = cluster.nodes.iter().step_by(5).cloned().collect_vec();
+        cluster.changes.extend(is_recorded.then(|| (10.0 * DAY, updated.clone())));
+        let is_hit = |job: &Job| {
+            job.start > 10.0 * DAY && !job.code.is_multiple_of(3) && updated.contains(&job.nodes[0])
+        };
+        cluster.run(
+            cluster
+                .routine(0..16, 1)
+                .into_iter()
+                .map(|job| if is_hit(&job) { job.dying(missing("library")) } else { job }),
+        );
+        let [finding] = &cluster.assess().findings[..] else { panic!("not one finding") };
+        assert_eq!((finding.verdict, finding.pattern), (Verdict::Region, Pattern::Rollout));
+        assert!(finding.nodes.len() > 8 && finding.nodes.iter().all(|node| node % 5 == 0));
+        assert_eq!(finding.reason.contains("changed on 11 March 2025 (“New image”)"), is_recorded);
+    }
+}
+
+#[test]
+fn an_outage_shows_in_accounting_alone_and_takes_only_its_own_kind_of_error() {
+    let mut cluster = campus();
+    let is_during = |job: &Job| (10.0 * DAY..10.5 * DAY).contains(&job.start);
+    let jobs = cluster.routine(10..12, 1).into_iter().map(|job| match job.nodes[0].as_str() {
+        _ if !is_during(&job) => job,
+        "n00" => job.dying(typo()),
+        _ => job.dying(Error::new("Failed without a message", Domain::Unknown, &[])),
+    });
+    cluster.run(jobs);
+    let [incident] = &cluster.check(&[]).incidents[..] else { panic!("not one incident") };
+    assert_says(&incident.summary, "31 jobs of ");
+    assert_eq!(cluster.blames(|job| is_during(job) && job.uses("n00")), [User]);
+    assert_eq!(cluster.blames(|job| is_during(job) && !job.uses("n00")), [System; 31]);
+}
