@@ -257,7 +257,7 @@ impl Cases {
         audit::record(&mut *tx, by, &format!("{summary} on {}", cluster.name)).await?;
         tx.commit().await?;
         let assessment = self.assessments.usual(cluster, Freshness::Stored).await?;
-        self.follow(cluster, &assessment, Freshness::Current).await
+        self.follow(cluster, &assessment, Freshness::Current).await.map(drop)
     }
 }
 

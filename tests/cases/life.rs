@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::findings::site::{DAY, Job, Site, ecc, text, time};
+use crate::findings::site::{DAY, Job, Site, ecc, illegal_access, text, time};
 use crate::triage::html;
 use crate::triage::html::{attributes, follow, submit, texts};
 
@@ -214,4 +214,33 @@ fn an_incident_is_one_case_as_it_grows() {
         (&first[0]["id"], "incident", &json!(12))
     );
     assert_eq!(change(&site, &case, json!({"step": "confirmed"}))["stage"], "closed");
+}
+
+#[test]
+fn another_fault_is_another_case() {
+    let site = site_with(&["n03"]);
+    assert_eq!(cases(&site), ["n03 open"]);
+    site.record("n03", "repaired", 20.0 * DAY);
+    work(&site, "n03", 21, 4);
+    let dead = json!({"state": "NODE_FAIL", "failed_node": "n03"});
+    site.run((0..5).map(|user| Job::on("n03", user, (23 + user) as f64 * DAY).with(dead.clone())));
+    assert_eq!(cases(&site), ["n03 closed confirmed", "n03 open"]);
+}
+
+#[test]
+fn a_group_that_narrows_keeps_its_case() {
+    let site = Site::of(32);
+    let mut routine = site.routine(0..20, 4);
+    routine.retain(|job| !job.uses("n03") && !job.uses("n04"));
+    site.run(routine);
+    let crashes = |nodes: &'static str, from: usize| {
+        (0..10).map(move |user| Job::on(nodes, user, (from + user) as f64 * DAY).failing(illegal_access()))
+    };
+    site.run(crashes("n[03-04]", 0));
+    assert_eq!(cases(&site), ["n[03-04] open"]);
+    let case = change(&site, &case_of(&site, "n03"), json!({"owner": "ana"}));
+    site.run(crashes("n03", 10));
+    work(&site, "n04", 10, 20);
+    assert_eq!(cases(&site), ["n03 open"]);
+    assert_eq!(case_of(&site, "n03")["id"], case["id"]);
 }

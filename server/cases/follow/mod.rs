@@ -9,9 +9,11 @@ mod stage;
 mod store;
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sqlx::PgConnection;
+use tokio::time::{sleep, timeout};
 
 use super::record::{CaseRecord, Outcome};
 use super::steps::StepKind;
@@ -21,6 +23,9 @@ use crate::base::database::begin_without_time_limit;
 use crate::base::error::Result;
 use crate::clusters;
 use crate::clusters::Cluster;
+
+const PAGE_PATIENCE: Duration = Duration::from_millis(800);
+const POLL: Duration = Duration::from_millis(20);
 
 /// A case while it is worked out.
 #[derive(Default)]
@@ -88,7 +93,7 @@ pub async fn follow_all(cases: Cases) -> Result<()> {
         let followed = async {
             let cluster = clusters::by_id(&cases.db, id).await?;
             let assessment = cases.assessments.get(&cluster, &any_age, Freshness::Stored).await?;
-            cases.follow(&cluster, &assessment, Freshness::Stored).await
+            cases.follow(&cluster, &assessment, Freshness::Stored).await.map(drop)
         };
         // One cluster's trouble does not hold up the others.
         outcome = outcome.and(followed.await);
@@ -100,7 +105,10 @@ impl Cases {
     /// Returns once the cases are as fresh as asked. The worker has usually seen to that.
     pub async fn catch_up(&self, cluster: &Cluster, freshness: Freshness) -> Result<Assessment> {
         let assessment = self.assessments.get(cluster, &Query::default(), freshness).await?;
-        self.follow(cluster, &assessment, freshness).await?;
+        match freshness {
+            Freshness::Current => self.follow(cluster, &assessment, freshness).await.map(drop)?,
+            Freshness::Stored => self.follow_briefly(cluster, &assessment).await?,
+        }
         Ok(assessment)
     }
 
@@ -112,33 +120,50 @@ impl Cases {
         assessment: &Assessment,
     ) -> Result<()> {
         if query.to.is_none() && assessment.window.days == DEFAULT_DAYS {
-            return self.follow(cluster, assessment, Freshness::Stored).await;
+            return self.follow_briefly(cluster, assessment).await;
         }
         self.catch_up(cluster, Freshness::Stored).await.map(drop)
     }
 
+    /// The first round over years of events is slow. It goes on after the page has stopped waiting.
+    async fn follow_briefly(&self, cluster: &Cluster, assessment: &Assessment) -> Result<()> {
+        let attempts = async {
+            loop {
+                let (cases, cluster, assessment) = (self.clone(), cluster.clone(), assessment.clone());
+                if tokio::spawn(async move { cases.follow(&cluster, &assessment, Freshness::Stored).await })
+                    .await??
+                {
+                    return Ok(());
+                }
+                sleep(POLL).await;
+            }
+        };
+        timeout(PAGE_PATIENCE, attempts).await.unwrap_or(Ok(()))
+    }
+
+    /// False if another is at it, for whom only `Current` waits.
     pub(super) async fn follow(
         &self,
         cluster: &Cluster,
         assessment: &Assessment,
         freshness: Freshness,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let computed_at = assessment.window.computed_at;
         if store::is_followed(&self.db, cluster, computed_at).await? {
-            return Ok(());
+            return Ok(true);
         }
         let directory = self.names.directory(&self.db, cluster).await?;
         let mut tx = begin_without_time_limit(&self.db).await?;
         match freshness {
             Freshness::Current => lock(&mut tx, cluster).await?,
             Freshness::Stored if try_lock(&mut tx, cluster).await? => {}
-            Freshness::Stored => return Ok(()),
+            Freshness::Stored => return Ok(false),
         }
         if store::is_followed(&mut *tx, cluster, computed_at).await? {
-            return Ok(());
+            return Ok(true);
         }
         // A directory that lacks a node of a case would take it out of the case.
-        let Some(mut cases) = store::load(&mut tx, cluster, &directory).await? else { return Ok(()) };
+        let Some(mut cases) = store::load(&mut tx, cluster, &directory).await? else { return Ok(true) };
         let actions = store::actions(&mut tx, cluster, &directory).await?;
         events::deal(&mut cases, &actions);
         findings::take_relapses(&mut cases, assessment);
@@ -152,7 +177,8 @@ impl Cases {
             stage::settle(&mut tx, case, &directory, assessment.window.to).await?;
         }
         store::save(&mut tx, cluster, &directory, &cases, computed_at).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        Ok(true)
     }
 }
 

@@ -48,6 +48,10 @@ pub async fn replay_all(cases: Cases) -> Result<()> {
         let replayed = async {
             cases.catch_up(&cluster, Freshness::Stored).await?;
             let (period, alive) = cases.quarter(&cluster, None).await?;
+            cases.replay(&cluster, &period, &alive).await?;
+            // The weekly report's quarter starts a few days earlier.
+            let last_week = Period::week_of(period.last_moment(), cluster.time_zone).previous();
+            let (period, alive) = cases.quarter(&cluster, Some(last_week.last_moment())).await?;
             cases.replay(&cluster, &period, &alive).await
         };
         outcome = outcome.and(replayed.await);
@@ -64,10 +68,10 @@ impl Cases {
             period.from,
             period.to
         );
-        let mut stored: HashMap<_, _> =
+        let stored: HashMap<_, _> =
             stored.map(|row| (row.at, row.fingerprint)).fetch_all(&self.db).await?.into_iter().collect();
         for (at, fingerprint) in self.moments(cluster, period, cases).await? {
-            if stored.remove(&at) == Some(fingerprint) {
+            if stored.get(&at) == Some(&fingerprint) {
                 continue;
             }
             let query = Query { to: Some(TimeBound::Moment(at)), ..Query::default() };
@@ -85,10 +89,6 @@ impl Cases {
             );
             store.execute(&self.db).await?;
         }
-        let unwanted = stored.into_keys().collect_vec();
-        let delete =
-            sqlx::query!("delete from replays where cluster_id = $1 and at = any($2)", cluster.id, &unwanted);
-        delete.execute(&self.db).await?;
         Ok(())
     }
 

@@ -106,7 +106,7 @@ fn credits(report: &Report) -> Vec<Block<'_>> {
 
 fn scorecard(report: &Report) -> Vec<Block<'_>> {
     let card = &report.scorecard;
-    let caveat = if card.moments_left > 0 { " Our advice in that time has yet to be replayed." } else { "" };
+    let caveat = if card.moments_left > 0 { " Our advice in that time has not been replayed." } else { "" };
     let mut blocks = vec![Block::Remark(format!("It covers {}.{caveat}", card.period.dates()))];
     blocks.extend(table(cases::advice(report), usize::MAX));
     blocks.extend(table(cases::reliability(report), usize::MAX));
