@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::findings::site::{DAY, Job, Site, ecc, illegal_access, text, time};
+use crate::findings::site::{DAY, Job, Site, ecc, illegal_access, segfault, text, time};
 use crate::triage::html;
 use crate::triage::html::{attributes, follow, submit, texts};
 
@@ -222,8 +222,8 @@ fn another_fault_is_another_case() {
     assert_eq!(cases(&site), ["n03 open"]);
     site.record("n03", "repaired", 20.0 * DAY);
     work(&site, "n03", 21, 4);
-    let dead = json!({"state": "NODE_FAIL", "failed_node": "n03"});
-    site.run((0..5).map(|user| Job::on("n03", user, (23 + user) as f64 * DAY).with(dead.clone())));
+    site.run(site.routine(22..32, 4).into_iter().filter(|job| !job.uses("n03")));
+    site.run((0..9).map(|user| Job::on("n03", user, (23 + user) as f64 * DAY).failing(segfault("n03"))));
     assert_eq!(cases(&site), ["n03 closed confirmed", "n03 open"]);
 }
 

@@ -70,8 +70,8 @@ fn rates_come_with_their_basis_and_not_from_a_handful() {
 
     site.run([dead(9)]);
     for (node, hours) in [1.0, 2.0, 3.0, 4.0, 20.0].into_iter().enumerate() {
-        event(&site, &format!("n0{node}"), "drained", DAY, "bad DIMM");
-        event(&site, &format!("n0{node}"), "returned", DAY + hours, "");
+        event(&site, &format!("spare{node}"), "drained", DAY, "bad DIMM");
+        event(&site, &format!("spare{node}"), "returned", DAY + hours, "");
     }
     let card = card(&site);
     let values = ["failure_rate", "share_lost", "time_to_failure_1", "time_to_failure_8", "time_to_repair"];
