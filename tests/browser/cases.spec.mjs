@@ -22,7 +22,7 @@ function job(cluster, id, day, nodes, node) {
 async function upload(cluster, ...offenders) {
   const work = Array.from({ length: 10 }, (_, day) => job(cluster, 1000 + day, day + 1, "n[001-400]"));
   const failures = offenders.flatMap((node, index) =>
-    [11, 12, 13, 14, 15].map((day) => job(cluster, 2000 + 100 * index + day, day, node, node)),
+    [11, 12, 13, 14, 15].map((day) => job(cluster, 2000 + 100 * index + day, day + 5 * index, node, node)),
   );
   await site.api("POST", "/jobs", [...work, ...failures]);
   await site.api("GET", `/clusters/${cluster}/cases`);

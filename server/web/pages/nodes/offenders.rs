@@ -64,7 +64,11 @@ pub async fn page(
         items.truncate(findings.len());
     }
     let list = Paging { limit: paging.limit.or(Some(ON_A_PAGE)), ..paging }.slice(items)?;
-    let shown = list.items.iter().filter_map(|item| item.finding).collect_vec();
+    // The plot keeps the findings' own order.
+    let is_shown = |finding: &&Finding| {
+        list.items.iter().filter_map(|item| item.finding).any(|it| std::ptr::eq(it, *finding))
+    };
+    let shown = findings.iter().copied().filter(is_shown).collect_vec();
     let plot = Plotter { frame: &frame, cluster, window: &assessment.window }.offenders(&assessment, &shown);
     render(&Page {
         frame: &frame,
