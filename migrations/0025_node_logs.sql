@@ -1,7 +1,11 @@
 -- Each has a Rust enum with the same values, in the crate `ingest`.
 create type line_class as enum ('fault', 'warning', 'job', 'shared', 'noise');
-create type line_writer as enum ('kernel', 'root', 'unproven', 'user');
+create type line_writer as enum ('kernel', 'root', 'unproven', 'untagged', 'user');
 create type stall_sign as enum ('stopped', 'error', 'fault');
+
+-- The event, or the failure's cause, is a line of a node's log that any user could have written.
+alter table node_events add column unproven boolean not null default false;
+alter table failures add column unproven boolean not null default false;
 
 -- One row for each storm: a message of a node's log, as often as it came without a pause.
 create table node_lines (
@@ -24,7 +28,7 @@ create table node_lines (
     count bigint not null,
     -- The span and count of each piece that arrived, by which a resend is known.
     parts jsonb not null,
-    -- It is trusted, dated, and of a rule that can end a job.
+    -- It is plausible, dated, and of a rule that can end a job.
     ends_jobs boolean not null,
     event_id bigint references node_events on delete set null,
     received_at timestamptz not null default now()

@@ -134,6 +134,8 @@ pub struct Failure {
     pub undated: bool,
     /// Its state says that a node failed under it.
     pub lost_a_node: bool,
+    /// Its cause is a line of a node's log that any user could have written.
+    pub unproven: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -144,6 +146,8 @@ pub struct Event {
     pub at: Time,
     /// What an action was for, or what a fault reports. A fault without one is no evidence.
     pub signature: Option<usize>,
+    /// It is a line of a node's log that any user could have written.
+    pub unproven: bool,
 }
 
 /// The stretch of a history to judge.

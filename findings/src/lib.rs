@@ -37,6 +37,8 @@ use trouble::Analysis;
 #[derive(Debug)]
 pub struct Assessment {
     pub fleet_size: usize,
+    /// Whether enough runs have allocations that the nodes in them can be taken for the fleet.
+    pub sees_fleet: bool,
     pub run_count: usize,
     /// Offenders, suspects, then regions; each strongest first.
     pub findings: Vec<Finding>,
@@ -63,6 +65,7 @@ pub fn assess(history: &History, window: Window) -> Assessment {
     let (standings, to_check) = standing::all(&analysis, &findings);
     Assessment {
         fleet_size: scope.fleet_size,
+        sees_fleet: scope.sees_fleet,
         run_count: history
             .runs
             .iter()

@@ -112,9 +112,20 @@ impl<'a> Observation<'a> {
         self.domain == Domain::Limit && self.failed_run().is_some_and(|failed| failed.run.may_have_hung())
     }
 
-    /// A fault event or the scheduler says it, and not a job.
+    /// A proven fault event or the scheduler says it, and not a job.
     pub fn is_from_site(&self) -> bool {
-        self.failed_run().is_none_or(|failed| failed.failure.lost_a_node && !failed.work.self_reported)
+        match self.source {
+            Source::Run(failed) => failed.failure.lost_a_node && !failed.work.self_reported,
+            Source::Fault(event) => !event.unproven,
+        }
+    }
+
+    /// It comes from a line that any user could have written, so it is nobody's word.
+    pub fn is_unproven(&self) -> bool {
+        match self.source {
+            Source::Run(failed) => failed.failure.unproven,
+            Source::Fault(event) => event.unproven,
+        }
     }
 
     /// The nodes that could be to blame: its origin, or else its whole allocation.

@@ -38,8 +38,13 @@ pub fn of(
         if case.mode == Mode::AtLaunch { case.at_launch() } else { case.while_running(explanations) };
 
     if finding.verdict == Verdict::Suspect && analysis.rests_on_one_user(trouble, explanations) {
-        reason += " This rests on one user's logs, and a job can print anything, so it is only a suspect until \
-                   another user, the scheduler or a fault event agrees.";
+        reason += if observations.iter().any(|observation| observation.is_unproven()) {
+            " This rests on syslog lines that any user could have written, so it is only a suspect until a \
+             proven line, the scheduler or the logs of two users' jobs agree."
+        } else {
+            " This rests on one user's logs, and a job can print anything, so it is only a suspect until \
+             another user, the scheduler or a fault event agrees."
+        };
     }
     if finding.nodes.len() > 1 && matches!(trouble.part, PartKind::Node(_)) {
         reason += &format!(" The evidence cannot tell these {} apart.", count(finding.nodes.len(), "node"));

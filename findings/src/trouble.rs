@@ -380,7 +380,8 @@ impl<'a> Analysis<'a> {
         });
         let against =
             cited.into_iter().chain(hardware_errors).map(|index| &scope.observations[index]).collect_vec();
-        let users: HashSet<_> = against.iter().map(|observation| observation.user()).collect();
+        let words = against.iter().filter(|observation| !observation.is_unproven());
+        let users: HashSet<_> = words.map(|observation| observation.user()).collect();
         // A run with no user may be the same person's.
         users.iter().flatten().count() < 2
             && !against.iter().any(|observation| observation.is_from_site())

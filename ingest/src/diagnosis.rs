@@ -65,6 +65,9 @@ pub struct Cause {
     /// It is a line of a node's own log, so it has no `file`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub in_node_log: bool,
+    /// Any user could have written that line to the node's log.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
     /// Whose problem it is.
     pub domain: Domain,
     /// What can bring such an error about.

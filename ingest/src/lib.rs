@@ -36,7 +36,7 @@ pub mod topology;
 pub mod unpack;
 
 pub use catalogue::{Catalogue, Kind, NodeRule, Rule, RuleError};
-pub use diagnose::{Candidate, diagnose, explain, proven_aliases};
+pub use diagnose::{Candidate, HANG, diagnose, explain, proven_aliases};
 pub use evidence::Evidence;
 pub use glossary::{Glossary, SafeText};
 pub use mask::mask;

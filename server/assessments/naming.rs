@@ -31,8 +31,7 @@ pub struct Naming {
 
 impl Naming {
     pub fn contents(self, judged: rapsheet_findings::Assessment) -> Contents {
-        let offenders = judged.findings.iter().filter(|finding| finding.verdict == Verdict::Offender);
-        let exclude = self.hostlist(&offenders.flat_map(|finding| finding.nodes.clone()).collect_vec());
+        let exclude = self.exclude_list(&judged);
         let to_check =
             judged.to_check.into_iter().map(|check| self.to_check(check, &judged.standings)).collect();
         let accused = judged.standings.iter().enumerate();
@@ -60,6 +59,13 @@ impl Naming {
             standings: standings.into_iter().map(|standing| (standing.node.clone(), standing)).collect(),
             accused,
         }
+    }
+
+    /// `sbatch --exclude` refuses a host that the scheduler does not know, such as a storage server.
+    fn exclude_list(&self, judged: &rapsheet_findings::Assessment) -> Hostlist {
+        let offenders = judged.findings.iter().filter(|finding| finding.verdict == Verdict::Offender);
+        let may_run_jobs = |&node: &usize| !judged.sees_fleet || self.directory.nodes()[node].scheduled;
+        self.hostlist(&offenders.flat_map(|finding| finding.nodes.clone()).filter(may_run_jobs).collect_vec())
     }
 
     fn finding(&self, finding: rapsheet_findings::Finding) -> Finding {

@@ -1,6 +1,7 @@
 //! An answer that support staff can send to a job's owner. It follows the run's blame.
 
 use itertools::{Itertools, chain};
+use rapsheet_ingest::HANG;
 use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::{Cause, Domain, OriginScope};
 use rapsheet_ingest::nodes::Hostlist;
@@ -42,11 +43,18 @@ fn opening(cluster: &Cluster, job: &JobView, cause: &Cause) -> String {
     let id = if is_stand_in(&job.job_id) { "" } else { job.job_alias.as_ref().unwrap_or(&job.job_id) };
     let name = job.name.as_ref().map(|name| format!("({name})")).unwrap_or_default();
     let subject = ["Your job", id, &name].into_iter().filter(|part| !part.is_empty()).join(" ");
-    let ended = if cause.domain == Domain::Cancelled { "was stopped" } else { "failed" };
+    let has_hung = job.diagnosis.diagnosis.signature.as_ref().is_some_and(|signature| signature.id == HANG.0);
+    let ended = match cause.domain {
+        _ if has_hung => "hung, and was stopped",
+        Domain::Cancelled => "was stopped",
+        _ => "failed",
+    };
     let day = job.at.with_timezone(&cluster.time_zone).format(" on %-d %B %Y");
     let day = if job.is_undated { String::new() } else { day.to_string() };
     let source = match (&cause.file, cause.line) {
         (Some(file), Some(line)) => format!("The error is on line {line} of {file}"),
+        _ if cause.in_node_log => "The error is in the system log of one of its nodes".into(),
+        _ if has_hung => "More time is unlikely to have helped. This is what we saw while it ran".into(),
         _ => "All that we have is the scheduler's record".into(),
     };
     format!("{subject} on {} {ended}{day}. {source}:", cluster.name)

@@ -24,7 +24,7 @@ const BATCH: usize = 1000;
 pub struct NodeLogReceipt {
     #[serde(flatten)]
     receipt: Receipt,
-    /// Faults that count for nothing, since nothing proves who wrote them. See `trust_kernel_tag`.
+    /// Faults that make a suspect at most, since nothing proves who wrote them. See `trust_kernel_tag`.
     unproven_faults: u64,
     /// Lines whose time cannot be known. They become no event and explain no job.
     undated: u64,

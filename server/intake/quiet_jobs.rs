@@ -77,9 +77,12 @@ fn judge(job: QuietJob, faults: &Faults, now: DateTime<Utc>) -> Option<Stall> {
         if faults.has_any(span) { faults.of_job(job.job_id.job(), &job.nodes, span) } else { Vec::new() };
     // On a shared node the GPU may be another job's, so its fault alone shows no stall.
     let may_be_anothers = job.shares_nodes && job.sign.is_none();
-    let fault = near.into_iter().find(|fault| {
+    let fitting = near.into_iter().filter(|fault| {
         fault.is_beyond_chance(job.last_output_at) && !(may_be_anothers && fault.gpu.is_some())
     });
+    // Nor does a line that any user could have written.
+    let fault =
+        fitting.filter(|fault| job.sign.is_some() || !fault.unproven).min_by_key(|fault| fault.unproven);
     let (sign, stalled_at) = match job.sign {
         Some(sign) => (sign, job.last_output_at),
         None => (Sign::Fault, fault.as_ref()?.at),

@@ -12,10 +12,10 @@ with given as (
 ), new_failures as (
     insert into failures (run_id, cluster_id, at, signature_id, variant, domain, origin_scope, origin_ids,
                           user_name, job_name, node_count, node_hours, cause_file, cause_line, cause_text,
-                          state, caused_by, blame, blame_overruled)
+                          state, caused_by, blame, blame_overruled, unproven)
     select run_id, cluster_id, at, signature_id, variant, domain, origin_scope, origin_ids, user_name,
            job_name, node_count, node_hours, cause_file, cause_line, cause_text, state, caused_by, blame,
-           blame_overruled
+           blame_overruled, diagnosis @> '{"cause": {"unproven": true}}'
     from given
 ), new_signatures as (
     -- Sorted, so that two uploads with the same new signatures cannot deadlock.

@@ -74,8 +74,13 @@ pub async fn replace(
     Ok(())
 }
 
-/// The costliest first.
+/// As many as a page shows, the costliest first.
 pub async fn current(db: &PgPool, cluster_id: i32) -> Result<Vec<Stall>> {
+    costliest(db, cluster_id, Some(MAX_INNER_LIST as i64)).await
+}
+
+/// All of them, unless `most` is given.
+pub async fn costliest(db: &PgPool, cluster_id: i32, most: Option<i64>) -> Result<Vec<Stall>> {
     let query = sqlx::query_as!(
         Stall,
         r#"select job_id, started_at, user_name as user, name, node_count, sign as "sign: _", stalled_at,
@@ -84,7 +89,7 @@ pub async fn current(db: &PgPool, cluster_id: i32) -> Result<Vec<Stall>> {
            from stalls where cluster_id = $1 and is_open and until > now()
            order by 8 desc, job_id limit $2"#,
         cluster_id,
-        MAX_INNER_LIST as i64,
+        most,
     );
     Ok(query.fetch_all(db).await?)
 }

@@ -175,7 +175,7 @@ pub async fn store(
          order by name_id, kind, at, note, signature_id
          on conflict (name_id, kind, at, md5(note))
          do update set signature_id = coalesce(excluded.signature_id, node_events.signature_id),
-                       done_by = coalesce(node_events.done_by, excluded.done_by)
+                       done_by = coalesce(node_events.done_by, excluded.done_by), unproven = false
          returning id",
         cluster.id,
         by.name,

@@ -61,6 +61,20 @@ fn a_fault_shortly_before_a_silent_end_is_its_cause_and_origin() {
 }
 
 #[test]
+fn an_unproven_line_explains_a_job_but_never_displaces_a_proven_one() {
+    let (none, off_bus) = (json!({}), "gpu-fallen-off-bus node @7");
+    let everyday: String =
+        (1..=100).map(|step| plain(&format!("n{}", 100 + step), -2200 - 800 * step, OFF_BUS)).collect();
+    let proven = kernel("n7", -40, OFF_BUS);
+    check(&[
+        (none.clone(), plain("n7", -40, OFF_BUS), off_bus),
+        (none.clone(), format!("{} n7 kernel: {OFF_BUS}\n", at(-40).format("%b %e %T")), off_bus),
+        (none.clone(), plain("n9", -50, OFF_BUS) + &proven, off_bus),
+        (none, everyday + &proven, off_bus),
+    ]);
+}
+
+#[test]
 fn a_warning_a_distant_fault_or_another_nodes_convicts_nobody() {
     let none = json!({});
     check(&[

@@ -44,14 +44,17 @@ fn all_gpus_of_a_node_are_one_witness_and_a_deleted_event_stays_deleted() {
 }
 
 #[test]
-fn what_logger_could_have_written_is_shown_and_counts_for_nothing() {
+fn a_fault_under_another_tag_is_shown_and_counts_for_nothing() {
     let server = Server::start();
     for day in 0..12 {
         let time = stamp(at(-86_400 * day));
-        let forged = ["alice:", "kernel[77]:"].map(|tag| format!("{time} n1 {tag} {OFF_BUS}\n")).concat();
+        let forged =
+            ["alice:", "kernel[77]:", "a b:"].map(|tag| format!("{time} n1 {tag} {OFF_BUS}\n")).concat();
         upload(
             &server,
-            &format!("{forged}<12>{time} n1 kernel: {OFF_BUS}\n{time} n1 nhc[7]: Health check failed:  x\n"),
+            &format!(
+                "{forged}<12>{time} n1 kernel: {OFF_BUS}\n{time} n1 alice[7]: Health check failed:  x\n"
+            ),
         );
         server.post_jobs([silent(day as u32, "n[1-4]", 30 - 86_400 * day)]);
     }
@@ -61,11 +64,12 @@ fn what_logger_could_have_written_is_shown_and_counts_for_nothing() {
 }
 
 #[test]
-fn a_bare_kernel_tag_counts_once_the_sender_vouches_for_it() {
+fn a_bare_kernel_tag_is_proven_once_the_sender_vouches_for_it() {
     let (server, log) = (Server::start(), format!("{} n1 kernel: {OFF_BUS}\n", stamp(at(0))));
     assert_eq!(upload(&server, &log)["unproven_faults"], 1);
-    assert_eq!(faults(&server), json!([]));
+    assert_eq!(server.database.sql("select count(*) from node_events where unproven"), ["1"]);
     try_upload(&server, "trust_kernel_tag=true", &log).ok();
+    assert_eq!(server.database.sql("select count(*) from node_events where unproven"), ["0"]);
     assert_eq!(
         (faults(&server), stored(&server, &["trusted", "count"])),
         (json!([["n1"]]), json!([[true, 1]]))
@@ -77,6 +81,11 @@ fn a_link_that_is_down_as_a_node_starts_is_no_fault() {
     let (server, down) = (Server::start(), "mlx5_core 0000:41:00.1 ib1: Link down");
     upload(&server, &kernel("n1", 0, "Linux version 6.1.0 (gcc 12)"));
     upload(&server, &[kernel("n1", 40, down), kernel("n2", 40, down), kernel("n1", 7200, down)].concat());
+    upload(
+        &server,
+        &(plain("n2", 0, "Linux version 6.1.0 (gcc 12)") + &plain("n3", 0, "Linux version 6.1.0 (gcc 12)")),
+    );
+    upload(&server, &plain("n3", 40, down));
     assert_eq!(
         table(&server.get("/clusters/c1/events")["items"], &["node", "at"]),
         json!([["n1", at(7200)], ["n2", at(40)]])

@@ -7,6 +7,7 @@ mod joins;
 mod lines;
 mod rsyslog;
 mod stalls;
+mod verdicts;
 
 use std::sync::LazyLock;
 
@@ -33,6 +34,15 @@ fn stamp(time: DateTime<Utc>) -> String {
 /// A line that only the kernel can have written.
 fn kernel(node: &str, seconds: i64, message: &str) -> String {
     format!("<4>1 {} {node} kernel - - - {message}\n", stamp(at(seconds)))
+}
+
+/// The same in rsyslog's default format, where `logger -t kernel` looks alike.
+fn plain(node: &str, seconds: i64, message: &str) -> String {
+    format!("{} {node} kernel: {message}\n", stamp(at(seconds)))
+}
+
+fn reply(server: &Client, id: u32) -> String {
+    server.get(&format!("/clusters/c1/jobs/{id}/triage"))["reply"].as_str().unwrap().into()
 }
 
 fn try_upload(server: &Client, query: &str, log: &str) -> Reply {

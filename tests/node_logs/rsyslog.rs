@@ -81,12 +81,14 @@ fn a_real_rsyslog_is_followed_through_rotation_and_a_kill_and_logger_accuses_nob
     );
     assert_eq!(faults(&server), json!([["n1"]]));
 
-    // In rsyslog's default format the two writers look alike, so neither is believed.
+    // In rsyslog's default format the two writers look alike, so neither is proven.
     let default = || fs::read_to_string(site.path("default.log")).unwrap();
     eventually("rsyslog has written both files", || default().matches(OFF_BUS).count() == 2001);
     assert_eq!(
         try_upload(&server, "trust_kernel_tag=false", &default()).ok().json()["unproven_faults"],
         2001
     );
-    assert_eq!(faults(&server), json!([["n1"]]));
+    let events =
+        "select name || ' ' || unproven from node_events join names on names.id = name_id order by 1";
+    assert_eq!(server.database.sql(events), ["n1 false", "n9 true"]);
 }

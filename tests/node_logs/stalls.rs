@@ -27,6 +27,7 @@ fn a_stall_shows_with_its_cost_and_likely_node_until_the_job_goes_on() {
     let (server, for_long) = (Server::start(), 1_000_000);
     let faults = [("r1n7", -3590), ("r4n7", -2000), ("r5n7", -2000), ("r6n7", -6000)];
     upload(&server, &faults.map(|(node, seconds)| kernel(node, seconds, OFF_BUS)).concat());
+    upload(&server, &plain("r6n8", -2000, OFF_BUS));
     let jobs = [
         quiet(1, json!("stopped")),
         with(quiet(2, json!("error")), json!({"error": "boom", "origin": "r2n3"})),
@@ -86,5 +87,10 @@ fn a_stalled_job_that_reaches_its_limit_hung_and_one_that_went_on_did_not() {
     );
     let cause = &server.get("/clusters/c1/jobs/1")["diagnosis"]["cause"]["text"];
     assert_eq!(cause, "The job stalled, and wrote nothing for 60 minutes until its time limit.");
+    assert_holds(
+        &reply(&server, 1),
+        &["hung, and was stopped", "what we saw while it ran:\n\n    The job stalled"],
+    );
+    assert_holds(&reply(&server, 5), &["All that we have is the scheduler's record"]);
     assert_holds(&text(&server.page("/clusters/c1/jobs/3"), "#node-lines"), &[OFF_BUS]);
 }

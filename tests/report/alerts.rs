@@ -196,6 +196,20 @@ fn one_users_failures_a_usual_level_and_a_new_cluster_are_no_spike() {
 }
 
 #[test]
+fn every_stalled_job_is_told_of_however_many_cost_more() {
+    let (server, hook) = watched();
+    let jobs = (10..22).map(|id| {
+        json!({"job_id": id.to_string(), "nodes": format!("r{id}n[1-{id}]"), "started_at": hours_ago(9),
+               "last_output_at": hours_ago(5), "sign": "stopped"})
+    });
+    server.send("PUT", "/api/v1/clusters/lab/quiet-jobs", &[], &crate::support::ndjson(jobs)).ok();
+    hook.wait_for_json(12);
+    let mut titles = settled(&server, &hook);
+    titles.sort();
+    assert_eq!(titles, (10..22).map(|id| format!("lab: job {id} has stalled")).collect::<Vec<_>>());
+}
+
+#[test]
 fn a_run_that_stalls_twice_is_told_of_once_and_in_none_of_its_own_words() {
     let (server, hook) = watched();
     let started_at = hours_ago(9);

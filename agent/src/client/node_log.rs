@@ -22,7 +22,7 @@ pub struct Sieve {
     text: String,
     /// How many lines were kept, and GPUs named.
     pub kept: u64,
-    /// Of those, the faults that will count for nothing, and the lines with no time.
+    /// Of those, the faults whose writer is not proven, and the lines with no time.
     pub unproven: u64,
     pub undated: u64,
     /// How many were left out since they name no node.

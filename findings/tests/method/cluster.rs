@@ -261,6 +261,7 @@ impl Cluster {
             kind: *kind,
             at: time(*at),
             signature: (*kind == EventKind::Fault).then_some(0),
+            unproven: false,
         });
         let schemes = names.iter().map(NodeName::scheme).unique().collect_vec();
         let nodes = names.iter().map(|name| Node {

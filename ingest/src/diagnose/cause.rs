@@ -77,6 +77,7 @@ impl Choice<'_> {
             file: Some(run.file_name(lead.log)),
             line: Some(line),
             in_node_log: false,
+            unproven: false,
             domain: if spoke { Domain::Application } else { lead.domain() },
             caused_by: lead.rule.map(Rule::caused_by).unwrap_or_default(),
             text,

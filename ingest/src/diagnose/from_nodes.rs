@@ -67,14 +67,18 @@ pub(super) fn explain(
         facts.node_faults.iter().filter(|fault| (moment - before..=moment + after).contains(&fault.at));
     let fitting = near.filter_map(|fault| Some((fault, run.catalogue.node_rule(&fault.rule)?)));
     let fitting = fitting.filter(|&(fault, rule)| weigher.fits(fault, rule)).collect_vec();
-    // What comes after the first fault is its fallout.
+    // What comes after the first fault is its fallout. A line that anybody could write displaces no proven one.
     let first = fitting.iter().min_by_key(|(fault, _)| {
-        (!fault.names_the_job, weigher.named_by_log(fault).is_none(), fault.at, &fault.node, &fault.rule)
+        let is_unnamed = weigher.named_by_log(fault).is_none();
+        (fault.unproven, !fault.names_the_job, is_unnamed, fault.at, &fault.node, &fault.rule)
     });
     match first {
         Some(&(first, rule)) => {
-            let is_alike =
-                |fault: &&NodeFault| fault.rule == first.rule && (fault.at - first.at).abs() <= TOGETHER;
+            let is_alike = |fault: &&NodeFault| {
+                fault.rule == first.rule
+                    && fault.unproven == first.unproven
+                    && (fault.at - first.at).abs() <= TOGETHER
+            };
             let alike = fitting.iter().map(|&(fault, _)| fault).filter(is_alike);
             Some((of_fault(first, rule, facts.stalled_at.is_some()), locate(machines, rule, alike)))
         }
@@ -164,6 +168,7 @@ fn of_fault(fault: &NodeFault, rule: &NodeRule, has_stalled: bool) -> Account {
             caused_by: CausedBy::usual(rule.domain.unwrap_or_default()),
             text: fault.text.clone(),
             in_node_log: true,
+            unproven: fault.unproven,
             ..Cause::default()
         },
         signature: rule.signature(&fault.detail),

@@ -14,7 +14,7 @@ mod timeline;
 use itertools::Itertools;
 
 pub use self::explain::{Candidate, explain};
-pub(crate) use self::from_nodes::HANG;
+pub use self::from_nodes::HANG;
 use self::machines::Machines;
 use self::origin::Located;
 pub use self::proof::proven_aliases;

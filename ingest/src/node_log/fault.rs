@@ -1,4 +1,4 @@
-//! A trusted line that can end a job, and how likely it is to have come near one by chance.
+//! A line that can end a job, and how likely it is to have come near one by chance.
 
 use chrono::{DateTime, TimeDelta, Utc};
 
@@ -30,6 +30,8 @@ pub struct NodeFault {
     pub gpu: Option<String>,
     /// Its first line.
     pub text: String,
+    /// Any user could have written it.
+    pub unproven: bool,
     /// It names this job's cgroup.
     pub names_the_job: bool,
     /// How many storms of its rule the job's other nodes had in the day before.

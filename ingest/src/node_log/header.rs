@@ -19,6 +19,8 @@ pub enum Proof {
     /// It looks like the kernel's, and so would one from `logger -t kernel`.
     KernelTag,
     None,
+    /// Its format has a place for a tag, and none stands there.
+    NoTag,
     /// It is not the kernel's, whatever its tag.
     NotKernel,
     User,
@@ -156,6 +158,9 @@ fn host_and_tag(stamp: Stamp, text: &[u8]) -> Header<'_> {
     let tag = tag.strip_suffix(b":").filter(|tag| host.is_some() || *tag == KERNEL || tag.ends_with(b"]"));
     let header = match tag.map(|tag| tag.split_once_str("[").map_or((tag, false), |(name, _)| (name, true))) {
         Some((program, has_id)) => tagged(stamp, program, has_id, message),
+        None if host.is_some() => {
+            Header { proof: Proof::NoTag, ..Header::bare(Some(stamp), Proof::None, rest) }
+        }
         None => Header::bare(Some(stamp), Proof::None, rest),
     };
     Header { host: host.map(Cow::from), ..header }

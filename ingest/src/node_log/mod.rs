@@ -66,14 +66,21 @@ pub enum Writer {
     Root,
     /// It bears the right name, which anybody can give to `logger`.
     Unproven,
+    /// A syslog line whose tag is missing, or is no program's name.
+    Untagged,
     /// Somebody else than the program whose message it is.
     User,
 }
 
 impl Writer {
-    /// Whether the line may count against a node, or explain a run.
+    /// Whether the line is the site's word, which can put a node on the exclude list.
     pub fn is_trusted(self) -> bool {
         matches!(self, Self::Kernel | Self::Root)
+    }
+
+    /// Whether the line may become an event, or explain a run.
+    pub fn is_plausible(self) -> bool {
+        self.is_trusted() || self == Self::Unproven
     }
 }
 

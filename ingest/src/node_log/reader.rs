@@ -286,6 +286,7 @@ impl Lines<'_> {
             Proof::Kernel => Writer::Kernel,
             Proof::KernelTag if self.options.trust_kernel_tag => Writer::Kernel,
             Proof::KernelTag | Proof::None => Writer::Unproven,
+            Proof::NoTag => Writer::Untagged,
             Proof::Root | Proof::NotKernel | Proof::User => Writer::User,
         }
     }
@@ -295,6 +296,7 @@ impl Lines<'_> {
         match header.program.as_deref().filter(|&program| program != KERNEL) {
             None if rule.is_of(KERNEL) => self.kernels_writer(header),
             None if header.proof == Proof::User => Writer::User,
+            None if header.proof == Proof::NoTag => Writer::Untagged,
             None => Writer::Unproven,
             Some(program) if !rule.is_of(program) || header.proof == Proof::User => Writer::User,
             Some(_) if header.proof == Proof::Root => Writer::Root,

@@ -1,5 +1,5 @@
 use rapsheet_ingest::node_log::Class;
-use rapsheet_ingest::node_log::Writer::{self, Kernel, Root, Unproven, User};
+use rapsheet_ingest::node_log::Writer::{self, Kernel, Root, Unproven, Untagged, User};
 
 use super::*;
 
@@ -20,6 +20,7 @@ fn only_what_logger_cannot_write_is_trusted() {
     check("<12>Jan 31 14:30:00 n1 kernel: XID", User, User);
     check("Jan 31 14:30:00 n1 kernel[4411]: XID", User, User);
     check("Jan 31 14:30:00 n1 alice: XID", User, User);
+    check("Jan 31 14:30:00 n1 a b: XID", Untagged, Untagged);
     check("Jan 31 14:30:00 n1 alice: <4>Jan 31 14:30:00 n2 kernel: XID", User, User);
 }
 

@@ -22,6 +22,7 @@ pub struct EventRow {
     pub name_id: i32,
     pub kind: EventKind,
     pub at: DateTime<Utc>,
+    pub unproven: bool,
     /// Only of a fault.
     pub note: Option<String>,
     pub signature_id: Option<String>,
@@ -116,6 +117,7 @@ impl<'a> Builder<'a> {
                     node_hours: failure.node_hours,
                     undated: failure.undated,
                     lost_a_node: failure.lost_a_node,
+                    unproven: failure.unproven,
                 })
             });
             let (work, nodes) = (works[sum.work], self.nodes(name_ids));
@@ -168,6 +170,7 @@ impl<'a> Builder<'a> {
             kind: row.kind,
             at: row.at.timestamp(),
             signature,
+            unproven: row.unproven,
         });
     }
 

@@ -1,5 +1,5 @@
 -- After the second $2 and up to $3, the faults of the names $4 in the $6 seconds before each stopped at $5.
-select e.id as "id!", e.name_id as "name_id!", e.kind as "kind!: EventKind", e.at as "at!",
+select e.id as "id!", e.name_id as "name_id!", e.kind as "kind!: EventKind", e.at as "at!", e.unproven as "unproven!",
        case when e.kind = 'fault' then left(e.note, 200) end as note,
        s.id as "signature_id?", s.title as "signature_title?"
 from node_events e

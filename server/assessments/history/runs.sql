@@ -21,6 +21,7 @@ select r.id as "id!",
        f.origin_scope as "origin_scope?: OriginScope",
        f.origin_ids as "origin_ids?",
        f.node_hours,
+       f.unproven is true as "unproven!",
        coalesce(c.origin = '{}', false) as "corrected_to_no_origin!"
 from runs r
 left join failures f on f.run_id = r.id

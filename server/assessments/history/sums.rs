@@ -61,6 +61,7 @@ pub struct Failure {
     pub node_hours: f64,
     pub undated: bool,
     pub lost_a_node: bool,
+    pub unproven: bool,
 }
 
 /// A row of `runs.sql`. The fields from `signature_id` on are those of its failure.
@@ -86,6 +87,7 @@ struct RunRow {
     origin_scope: Option<OriginScope>,
     origin_ids: Option<Vec<i32>>,
     node_hours: Option<f64>,
+    unproven: bool,
     corrected_to_no_origin: bool,
 }
 
@@ -145,6 +147,7 @@ impl Sums {
                         silent_since: row.silent_since.map(|at| at.timestamp()),
                         node_hours: row.node_hours.unwrap_or(0.0),
                         undated: row.undated,
+                        unproven: row.unproven,
                         lost_a_node: matches!(row.state, Some(JobState::NodeFail | JobState::BootFail)),
                     })
                 });

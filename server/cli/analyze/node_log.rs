@@ -117,7 +117,7 @@ fn print(out: &mut impl Write, catalogue: &Catalogue, zone: Tz, storms: Storms) 
         let times = if storm.count() > 1 { format!(", {} times", storm.count()) } else { String::new() };
         let doubt = match first.writer {
             Writer::Kernel | Writer::Root => "",
-            Writer::Unproven => " (writer not proven)",
+            Writer::Unproven | Writer::Untagged => " (writer not proven)",
             Writer::User => " (written by another program)",
         };
         let title = title(catalogue, first);

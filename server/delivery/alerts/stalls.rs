@@ -12,12 +12,9 @@ use crate::jobs::stalls::{self, Stall};
 use crate::report::Links;
 use crate::report::outside::Outside;
 
-/// When a file system stops, every job does. Only the costliest few are told of.
-const MOST: usize = 10;
-
 pub(super) async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<AlertCandidate>> {
     let sources = &deliverer.sources;
-    let stalls = stalls::current(&sources.db, cluster.id).await?;
+    let stalls = stalls::costliest(&sources.db, cluster.id, None).await?;
     if stalls.is_empty() || cluster.demo {
         return Ok(Vec::new());
     }
@@ -41,5 +38,5 @@ pub(super) async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Resu
             url: links.overview(),
         }
     };
-    Ok(stalls.iter().take(MOST).map(candidate).collect())
+    Ok(stalls.iter().map(candidate).collect())
 }

@@ -23,6 +23,7 @@ struct Row {
     gpu: Option<String>,
     job_id: Option<String>,
     text: String,
+    unproven: bool,
 }
 
 /// A cluster's faults in some spans of time, and in the day before each.
@@ -45,7 +46,8 @@ impl Faults {
         let (starts, ends): (Vec<_>, Vec<_>) = apart.unzip();
         let query = sqlx::query_as!(
             Row,
-            r#"select names.name as "name: _", first_at as "at!", rule, detail, gpu, job_id, text
+            r#"select names.name as "name: _", first_at as "at!", rule, detail, gpu, job_id, text,
+                      writer = 'unproven' as "unproven!"
                from unnest($2::timestamptz[], $3::timestamptz[]) as span (earliest, latest)
                join node_lines l on l.cluster_id = $1 and ends_jobs and first_at between earliest and latest
                join names on names.id = name_id
@@ -83,6 +85,8 @@ impl Faults {
             let earlier = own.iter().take_while(|(other, _)| other.at < from);
             let alike = earlier
                 .filter(|(other, of)| other.at >= from - BACKGROUND && other.rule == row.rule && of != node);
+            // Forged lines must not make a proven one look like chance.
+            let alike = alike.filter(|(other, _)| row.unproven || !other.unproven);
             NodeFault {
                 node: node.clone(),
                 at: row.at,
@@ -90,6 +94,7 @@ impl Faults {
                 detail: row.detail.clone(),
                 gpu: row.gpu.clone(),
                 text: row.text.clone(),
+                unproven: row.unproven,
                 names_the_job: row.job_id.is_some(),
                 background: alike.count() as u32,
                 others_ended_at: Vec::new(),

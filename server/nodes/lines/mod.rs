@@ -24,7 +24,7 @@ pub struct NodeLine {
     pub node: NodeName,
     pub class: Class,
     pub writer: Writer,
-    /// Its writer is proven, so it may count against the node and explain a job.
+    /// Its writer is proven, so it may put the node on the exclude list.
     pub trusted: bool,
     pub rule: String,
     #[serde(skip)]

@@ -63,14 +63,12 @@ pub async fn storms<'n>(
         for at in 0..group.len() {
             let first = &group[at].storm.first;
             let signature = rule.signature(&first.detail);
-            let counts = first.writer.is_trusted() && first.class == rule.class;
+            let counts = first.writer.is_plausible() && first.class == rule.class;
             let start = first.at.filter(|_| counts && rule.ends_jobs());
             if let (Some(start), None, Class::Fault) = (start, group[at].id, first.class) {
                 group[at].event_id = match shared_event(&group, at) {
                     Some(id) => Some(id),
-                    None => {
-                        Some(add_event(tx, cluster_id, by, node, start, &first.text, &signature.id).await?)
-                    }
+                    None => Some(add_event(tx, cluster_id, by, node, start, first, &signature.id).await?),
                 };
             }
             let Slot { id, event_id, storm, has_changed, is_news } = &group[at];
@@ -142,7 +140,12 @@ fn follows_boot(slots: &Slots, node: &Node, storm: &Storm) -> bool {
     let is_soon_after = |boot: &Storm| {
         boot.first.at <= storm.first.at && storm.first.at <= boot.last_at().map(|at| at + BOOT_TIME)
     };
-    boots.any(|boot| boot.first.writer.is_trusted() && is_soon_after(boot))
+    boots.any(|boot| vouches_for(boot, storm) && is_soon_after(boot))
+}
+
+/// Whether the one is as well proven as the other, so that a forged line changes nothing about a proven one.
+fn vouches_for(one: &Storm, other: &Storm) -> bool {
+    one.first.writer.is_trusted() || one.first.writer == other.first.writer
 }
 
 /// Takes out what came before without proof of its writer, and is now sent again with it.
@@ -178,7 +181,10 @@ fn merge(group: &mut Vec<Slot>, storm: Storm) -> Vec<i64> {
 /// All the GPUs of a node may report one broken link, and that is one witness.
 fn shared_event(group: &[Slot], at: usize) -> Option<i64> {
     let own = &group[at].storm;
-    group.iter().filter(|other| other.storm.is_near(own)).find_map(|other| other.event_id)
+    group
+        .iter()
+        .filter(|other| other.storm.is_near(own) && vouches_for(&other.storm, own))
+        .find_map(|other| other.event_id)
 }
 
 async fn add_event(
@@ -187,19 +193,21 @@ async fn add_event(
     by: &str,
     node: &Node,
     at: DateTime<Utc>,
-    text: &str,
+    line: &Line,
     signature_id: &str,
 ) -> Result<i64> {
     let insert = sqlx::query_scalar!(
-        "insert into node_events (cluster_id, recorded_by, name_id, kind, at, note, signature_id)
-         values ($1, $2, $3, 'fault', $4, $5, $6)
-         on conflict (name_id, kind, at, md5(note)) do update set note = excluded.note returning id",
+        "insert into node_events (cluster_id, recorded_by, name_id, kind, at, note, signature_id, unproven)
+         values ($1, $2, $3, 'fault', $4, $5, $6, $7)
+         on conflict (name_id, kind, at, md5(note))
+         do update set unproven = node_events.unproven and excluded.unproven returning id",
         cluster_id,
         by,
         node.name_ids[0],
         at,
-        text,
+        line.text,
         signature_id,
+        !line.writer.is_trusted(),
     );
     Ok(insert.fetch_one(tx).await?)
 }

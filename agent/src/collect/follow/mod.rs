@@ -124,7 +124,7 @@ impl Collector {
         let Sieve { nameless, unproven, .. } = outgoing.sieve;
         problems.extend((nameless > 0).then(|| "lines that name no node were left out".into()));
         problems.extend((unproven > 0).then(|| {
-            "faults were logged that anybody could have written, so they count for nothing: have syslog write each \
+            "faults were logged that anybody could have written, so they exclude no node: have syslog write each \
              line's priority, or see --trust-kernel-tag".into()
         }));
         problems

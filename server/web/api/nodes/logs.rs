@@ -63,7 +63,7 @@ fn given_or_now(name: &str, time: Option<DateTime<Utc>>) -> Result<DateTime<Utc>
 /// Upload nodes' logs
 ///
 /// Syslog, the journal, `dmesg` or the output of `nvidia-smi`, as the raw body. Only lines that mean something
-/// are kept. Trusted faults become events; a storm or a resend is one.
+/// are kept. Faults become events, unless they are under another program's tag; a storm or a resend is one.
 #[utoipa::path(post, path = "/clusters/{cluster}/node-logs", tag = "nodes", params(LogFacts),
     request_body(content = String, content_type = "text/plain"), responses((status = OK, body = NodeLogReceipt)))]
 async fn upload_node_log(
