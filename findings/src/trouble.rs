@@ -141,15 +141,21 @@ impl<'a> Analysis<'a> {
         // On average the work between two victims takes back one of what each adds.
         let log_odds =
             explanation.log_odds - later.iter().map(|victim| (victim.gain - 1.0).max(0.0)).sum::<f64>();
-        let voices = || {
-            let voices = known.iter().map(|victim| match victim.voice {
-                // Where one account runs everything, nobody else could report the machine's errors.
-                Some(Voice::Program(_)) if self.observation(victim).caused_by == CausedBy::Machine => {
-                    Some(Voice::Alone(victim.symptom))
-                }
-                voice => voice,
-            });
-            voices.unique().count()
+        let voice = |victim: &&Victim| match victim.voice {
+            // Where one account runs everything, nobody else could report the machine's errors.
+            Some(Voice::Program(_)) if self.observation(victim).caused_by == CausedBy::Machine => {
+                Some(Voice::Alone(victim.symptom))
+            }
+            voice => voice,
+        };
+        let voices = || known.iter().map(voice).unique().count();
+        // Programs that crash, each in its own way, have nothing in common but the hour.
+        let agreeing = || {
+            let likeness = |symptom: &Symptom| {
+                (symptom.kind, (symptom.kind == Kind::Crash).then_some(symptom.error.signature))
+            };
+            let said = known.iter().map(|victim| (likeness(self.symptom(victim)), voice(victim))).unique();
+            said.counts_by(|said| said.0).into_values().max().unwrap_or(0)
         };
         let is_hardware = || known.iter().all(|victim| self.symptom(victim).kind == Kind::Hardware);
         let (episode, is_alone) = (&explanation.episode, explanation.nodes.len() == 1);
@@ -167,7 +173,7 @@ impl<'a> Analysis<'a> {
         episode.excess >= LIKELY_EXCESS
             && log_odds >= least
             && known.len() >= fewest_votes
-            && voices() >= fewest_voices
+            && agreeing() >= fewest_voices
     }
 
     /// Many nodes that begin to fail alike at one time share something, although nothing says what.

@@ -43,6 +43,8 @@ fn the_demo_tells_its_story_and_a_later_start_goes_on_with_it() {
         let stranded = client.get("/jobs?q=libhdf5")["items"][0]["failure"]["signature_id"].take();
         let onset = client.get(&format!("/signatures/{}", stranded.as_str().unwrap()))["onsets"][0].take();
         assert!(onset["changes"][0]["note"].as_str().is_some_and(|note| note.contains("HDF5")), "{onset}");
+        let victims = client.get("/jobs?node=nid01232&domain=setup&blame=system")["items"].take();
+        assert!(victims.as_array().unwrap().len() >= 20, "{victims}");
         assert_eq!(texts(&client.page("/clusters/demo/map"), "figcaption a").len(), 8);
         assert_eq!(
             query(database, "select (max(at) between now() - interval '6 hours' and now())::text from runs"),

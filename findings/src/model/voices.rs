@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
 use rustc_hash::FxHashMap;
 
-use super::Kind;
+use super::{Kind, PartKind};
 use crate::history::{DAY, HOUR, Time, Work};
 use crate::observation::Observation;
 use crate::scope::Scope;
@@ -45,7 +45,7 @@ struct Usage {
 }
 
 pub struct Voices {
-    /// For each work: its user and its job name without the digits, as an index.
+    /// For each work: its user and the stem of its job name, as an index.
     programs: Vec<usize>,
     /// For each program, when its passing runs began, with their running count.
     passes: Vec<Vec<(Time, f64)>>,
@@ -66,8 +66,7 @@ pub struct Voices {
 impl Voices {
     pub fn new(scope: &Scope) -> Self {
         let history = scope.history;
-        let stems =
-            history.codes.iter().map(|code| code.replace(|c: char| c.is_ascii_digit(), "")).collect_vec();
+        let stems = history.codes.iter().map(|code| stem(code)).collect_vec();
         let mut indices = FxHashMap::default();
         let programs = history.works.iter().map(|work| {
             let next = indices.len();
@@ -168,6 +167,10 @@ impl Voices {
             (Some(user), _) if is_untried && is_exercise && self.known_since[user][1] > began => Voice::Class,
             (Some(user), _) if is_untried && self.known_since[user][0] > began => Voice::Newcomers,
             (Some(user), _) if self.is_shared || !self.sees_all_work => Voice::User(user),
+            // Names that never pass may all be one work, each with a suffix of its own.
+            _ if self.sees_all_work && self.pass_count(self.program(failed.run.work)) < TRACK_RECORD[0] => {
+                Voice::Newcomers
+            }
             _ => Voice::Program(self.program(failed.run.work)),
         }
     }
@@ -212,9 +215,20 @@ impl Voices {
     }
 }
 
+/// A job's name without what tells its runs apart: digits and hashes.
+fn stem(name: &str) -> String {
+    let is_hash = |word: &str| word.len() >= 6 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_hash(word));
+    words.flat_map(str::chars).filter(|c| !c.is_ascii_digit()).collect()
+}
+
 /// Tells, of failures in the order of their times, which only repeat an earlier one of the same owner.
 #[derive(Default)]
-pub struct Bursts(FxHashMap<(Voice, Kind, Option<usize>), Burst>);
+pub struct Bursts {
+    open: FxHashMap<(Voice, Kind, Option<usize>), Burst>,
+    /// Passes meanwhile speak against a part only if they were somewhere else.
+    has_no_elsewhere: bool,
+}
 
 struct Burst {
     began: Time,
@@ -224,6 +238,10 @@ struct Burst {
 }
 
 impl Bursts {
+    pub fn on(part: &PartKind) -> Self {
+        Self { has_no_elsewhere: *part == PartKind::Cluster, ..Self::default() }
+    }
+
     /// The vote that this failure repeats. If there is none, it is the vote `next`.
     ///
     /// Broken work fails again wherever it lands. So another short run counts only for each time that the
@@ -243,12 +261,14 @@ impl Bursts {
         let (program, times) = (voices.program(failed.run.work), failed.run.times);
         let owner = failed.work.user.map_or(Voice::Program(program), Voice::User);
         let fresh = Burst { began: times.began, last_end: times.ended, votes: 0, last_vote: next };
-        let burst = self.0.entry((owner, kind, place)).or_insert(Burst { ..fresh });
+        let burst = self.open.entry((owner, kind, place)).or_insert(Burst { ..fresh });
         if times.began > burst.last_end + DAY || times.duration() > HOUR {
             *burst = fresh;
         }
         burst.last_end = burst.last_end.max(times.ended);
-        if voices.passes(program, burst.began, times.began) < f64::from(burst.votes) {
+        let passes =
+            if self.has_no_elsewhere { 0.0 } else { voices.passes(program, burst.began, times.began) };
+        if passes < f64::from(burst.votes) {
             return Some(burst.last_vote);
         }
         (burst.votes, burst.last_vote) = (burst.votes + 1, next);

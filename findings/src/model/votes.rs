@@ -53,7 +53,7 @@ pub fn of<'a>(
 ) -> Vec<Vote<'a>> {
     let scope = evidence.scope;
     let mut votes = Vec::<Vote>::new();
-    let mut bursts = Bursts::default();
+    let mut bursts = Bursts::on(&part.kind);
     for (position, (&index, chance)) in part.symptoms.iter().zip(chances).enumerate() {
         let (index, symptom) = (index as usize, &evidence.symptoms[index as usize]);
         let observation = &scope.observations[symptom.observation];

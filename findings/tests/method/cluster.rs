@@ -278,7 +278,7 @@ impl Cluster {
             works,
             events: events.collect(),
             users: (0..200).map(|user| format!("u{user}")).collect(),
-            codes: (0..200).map(|code| format!("code{code}")).collect(),
+            codes: (0..200).map(|code| format!("code_{}", "x".repeat(code))).collect(),
             signatures,
             ..History::default()
         }

@@ -55,3 +55,14 @@ fn limits_in_a_streak_and_on_the_one_big_node() {
     let big = (0..60).map(|nth| Job::on("big", nth % 12, nth as f64 * 4.0).dying(limit("Out of memory")));
     check_innocent(streak.chain(big));
 }
+
+#[test]
+fn one_accounts_broken_pipelines_at_one_time() {
+    let mut cluster = Cluster::of(32);
+    let broken = iproduct!(0..4, 0..20).map(|(code, task)| {
+        let job = Job::on(&format!("n{}", 10 + task), code, 10.0 * DAY + code as f64 / 10.0);
+        job.dying(Error::new(&format!("Bad input {code}"), Domain::Application, &[]))
+    });
+    cluster.run(cluster.routine(0..10, 1).into_iter().chain(broken).map(|job| Job { user: Some(0), ..job }));
+    assert!(cluster.check(&[]).incidents.is_empty());
+}
