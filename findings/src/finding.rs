@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::f64::consts::LN_10;
 
 use itertools::Itertools;
-use rapsheet_ingest::job::EventKind;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -104,7 +103,9 @@ pub fn all(analysis: &Analysis) -> (Vec<Finding>, Vec<Finding>) {
         let status = match (now.is_empty(), before.is_empty()) {
             (true, true) => continue,
             (true, false) => Status::Gone,
-            _ if !is_continuing && now.iter().any(|explanation| explanation.episode.is_relapse) => {
+            _ if !is_continuing
+                && now.iter().any(|explanation| analysis.is_relapse(trouble, explanation)) =>
+            {
                 Status::Relapsed
             }
             (false, false) => Status::Continuing,
@@ -156,7 +157,7 @@ impl Finding {
             halves: if matches!(trouble.part, PartKind::Node(_)) { halves(strongest) } else { Vec::new() },
         };
         finding.reason = reason::of(analysis, trouble, explanations, &finding, &observations);
-        finding.next_step = finding.next_step(scope, strongest.episode.is_relapse);
+        finding.next_step = finding.next_step(scope, analysis.is_relapse(trouble, strongest));
         finding
     }
 
@@ -237,10 +238,4 @@ pub fn by_frequency(observations: &[&Observation]) -> Vec<usize> {
         .sorted_by_key(|&(signature, count)| (Reverse(count), signature))
         .map(|(signature, _)| signature)
         .collect()
-}
-
-/// The last repair of a node before some time.
-pub fn repair_before(scope: &Scope, node: usize, at: Time) -> Option<Time> {
-    let repairs = scope.events.iter().filter(|event| event.node == node && event.kind == EventKind::Repaired);
-    repairs.map(|event| event.at).rfind(|&repaired| repaired < at)
 }

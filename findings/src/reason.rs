@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use crate::finding::repair_before;
 use crate::history::{MINUTE, Run, Time};
 use crate::model::{Explanation, Mode, PartKind, exposure_within};
 use crate::observation::Observation;
@@ -52,8 +51,8 @@ pub fn of(
     if observations.iter().any(|observation| observation.may_be_hang()) {
         reason += " The time limits count as possible hangs: those logs fell silent long before the end.";
     }
-    if let Some(at) = repair_before(scope, node, finding.first_seen)
-        && explanations[0].episode.is_relapse
+    if let Some(at) = scope.repair_before(node, finding.first_seen)
+        && analysis.is_relapse(trouble, explanations[0])
     {
         reason += &format!(
             " It failed in the same way before, and all of this came after it was repaired on {}.",

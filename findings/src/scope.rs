@@ -136,6 +136,13 @@ impl<'a> Scope<'a> {
         self.service[node].reset.map_or(Time::MIN, |(_, at)| at).max(self.periods[node].since)
     }
 
+    /// The last repair of a node before some time.
+    pub fn repair_before(&self, node: usize, at: Time) -> Option<Time> {
+        let repairs =
+            self.events.iter().filter(|event| event.node == node && event.kind == EventKind::Repaired);
+        repairs.map(|event| event.at).rfind(|&repaired| repaired < at)
+    }
+
     pub fn node_count(&self) -> usize {
         self.service.len()
     }

@@ -10,7 +10,7 @@ use rapsheet_ingest::job::EventKind;
 
 use crate::history::{DAY, HOUR, Time, hours};
 use crate::model::{
-    self, Evidence, Explanation, Kind, LARGEST_GROUP, Mode, PartKind, Symptom, Victim, Voice,
+    self, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, Mode, PartKind, Symptom, Victim, Voice,
 };
 use crate::observation::Observation;
 use crate::scope::Scope;
@@ -265,6 +265,20 @@ impl<'a> Analysis<'a> {
             (from - HOUR..=to + HOUR).contains(&symptom.at) && errors.contains(&symptom.error.signature)
         });
         2 * within.count() > own.len()
+    }
+
+    /// Whether the same kind of fault had the same node before a repair.
+    pub fn is_relapse(&self, trouble: &Trouble, explanation: &Explanation) -> bool {
+        let kind = |episode: &Episode| self.evidence.commonest_kind(episode);
+        let repaired = trouble
+            .nodes
+            .only()
+            .and_then(|node| self.scope.repair_before(node, self.stretch(explanation).start));
+        let was_repaired = |earlier: &Explanation| {
+            Some(self.stretch(earlier).end) <= repaired
+                && kind(&earlier.episode) == kind(&explanation.episode)
+        };
+        explanation.episode.is_relapse || trouble.explanations.iter().any(was_repaired)
     }
 
     /// Those of a trouble's explanations that were likely at some time, and had not ended by then.

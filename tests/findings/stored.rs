@@ -19,7 +19,10 @@ fn page(client: &Client, path: &str) -> String {
 /// Makes the cluster seem one that takes an hour to assess, so the worker rests until it is asked.
 fn make_slow(site: &Site) {
     window(&site.server, "");
-    site.server.database.sql("update assessments set seconds_taken = 3600");
+    site.server.database.sql(
+        "update assessments set seconds_taken = 3600;
+         update assessment_windows set wanted_at = computed_at from assessments where window_id = id",
+    );
 }
 
 fn busy_site() -> Site {

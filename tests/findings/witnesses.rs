@@ -72,7 +72,9 @@ fn what_a_job_does_to_itself_accuses_no_node() {
 #[test]
 fn another_user_the_scheduler_or_a_fault_makes_the_offender() {
     let site = busy_site();
-    site.run(["n10", "n20", "n30", "n40"].into_iter().flat_map(in_a_row));
+    let accused = ["n10", "n20", "n30", "n40"];
+    site.run(accused.into_iter().flat_map(in_a_row));
+    site.run(site.routine(10..11, 1).into_iter().filter(|job| !accused.iter().any(|node| job.uses(node))));
     site.run([Job::on("n10", 1, END + 10.0).failing(ecc("n10"))]);
     site.run([Job::on("n20", loner("n20"), END + 20.0).with(json!({"state": "NODE_FAIL"}))]);
     site.record("n30", "fault", END + 30.0);

@@ -16,6 +16,7 @@ mod votes;
 use controls::Controls;
 pub use episode::{Episode, Victim};
 pub use fault::Mode;
+use itertools::Itertools;
 pub use parts::{PartKind, Parts, Place};
 pub use search::explain;
 pub use symptoms::{Kind, LAUNCH, Symptom};
@@ -57,5 +58,11 @@ impl<'a> Evidence<'a> {
         let voices = Voices::new(scope);
         let symptoms = symptoms::all(scope, &voices);
         Self { scope, parts: Parts::new(scope, &symptoms), voices, symptoms }
+    }
+
+    pub fn commonest_kind(&self, episode: &Episode) -> Option<Kind> {
+        let cited = episode.victims.iter().filter(|victim| victim.is_cited());
+        let counts = cited.counts_by(|victim| self.symptoms[victim.symptom].kind);
+        counts.into_iter().max_by_key(|&(kind, count)| (count, kind)).map(|(kind, _)| kind)
     }
 }

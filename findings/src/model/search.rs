@@ -165,7 +165,8 @@ impl<'a> Search<'a> {
         while let Some(best) = candidates.iter().position_max_by(|a, b| a.score.total_cmp(&b.score))
             && candidates[best].score >= least
         {
-            let episode = candidates.swap_remove(best);
+            let mut episode = candidates.swap_remove(best);
+            self.leave_to_nodes(&mut episode, candidates);
             let Some(explanation) = self.against_rivals(episode, candidates) else { continue };
             for victim in explanation.episode.victims.iter().filter(|victim| victim.is_cited()) {
                 self.controls.explain_away(victim.symptom);
@@ -184,6 +185,28 @@ impl<'a> Search<'a> {
             });
         }
         changed
+    }
+
+    /// A node that fails in a way of its own during an outage keeps those victims.
+    fn leave_to_nodes(&self, episode: &mut Episode, others: &[Episode]) {
+        let (evidence, kind) = (self.evidence, self.evidence.commonest_kind(episode));
+        let is_of_node = |episode: &Episode| episode.part < evidence.scope.node_count();
+        if is_of_node(episode) {
+            return;
+        }
+        for other in others.iter().filter(|other| is_of_node(other) && other.score >= BEYOND_DOUBT) {
+            if evidence.commonest_kind(other) != kind {
+                let is_theirs = |victim: &mut Victim| {
+                    Some(evidence.symptoms[victim.symptom].kind) != kind
+                        && other
+                            .victims
+                            .binary_search_by_key(&victim.symptom, |theirs| theirs.symptom)
+                            .is_ok()
+                };
+                episode.score -=
+                    episode.victims.extract_if(.., is_theirs).map(|victim| victim.gain).sum::<f64>();
+            }
+        }
     }
 
     /// None if it is too weak, or if a few nodes explain its victims better.

@@ -176,7 +176,7 @@ impl<'a> Echoes<'a> {
             // Health checks report a fault again and again, until the node is seen to.
             (None, Some(&(drained, EventKind::Drained))) if drained <= seen + DAY => true,
             (None, Some(&(back, _))) if back > seen => false,
-            (None, _) => observation.at <= seen + DAY,
+            (None, _) => observation.at <= seen + DAY / 2,
         };
         is_echo.then_some(symptom)
     }

@@ -23,7 +23,7 @@ fn a_cluster_that_uploads_only_failures_still_finds_its_bad_nodes() {
     let jobs = strike(strike(jobs, "n10", 12, ecc("n10")), "n50", 4, illegal_access());
     cluster.run(jobs.into_iter().filter(|job| job.error.is_some()));
     let verdicts = cluster.verdicts(&cluster.assess().findings);
-    assert_eq!(verdicts.iter().sorted().collect_vec(), ["offender n50", "suspect n10"]);
+    assert_eq!(verdicts.iter().sorted().collect_vec(), ["offender n10", "offender n50"]);
 }
 
 #[test]
