@@ -16,6 +16,7 @@ mod reason;
 mod scope;
 mod service;
 mod standing;
+mod threads;
 mod trouble;
 pub mod wording;
 
@@ -62,7 +63,10 @@ pub fn assess(history: &History, window: Window) -> Assessment {
     let evidence = Evidence::new(&scope);
     let analysis = Analysis::new(&evidence);
     let (findings, gone) = finding::all(&analysis);
-    let (standings, to_check) = standing::all(&analysis, &findings);
+    let ((standings, to_check), (conclusions, outcomes, blames)) = threads::both(
+        || standing::all(&analysis, &findings),
+        || (follows::all(&analysis), outcomes::all(&analysis), blame::revise(&analysis)),
+    );
     Assessment {
         fleet_size: scope.fleet_size,
         sees_fleet: scope.sees_fleet,
@@ -76,9 +80,9 @@ pub fn assess(history: &History, window: Window) -> Assessment {
         gone,
         to_check,
         incidents: incidents::all(&analysis),
-        blames: blame::revise(&analysis),
+        blames,
         standings,
-        conclusions: follows::all(&analysis),
-        outcomes: outcomes::all(&analysis),
+        conclusions,
+        outcomes,
     }
 }

@@ -85,9 +85,9 @@ async fn assess(assessments: &Assessments, window: &Due) -> Result<bool> {
     let cluster = clusters::by_id(&mut *tx, window.cluster_id).await?;
     let Computed { assessment, valid_until, new_sums } =
         compute::assessment(&mut tx, &cluster, window.extent()).await?;
+    new_sums.store(db).await?;
     windows::store(&mut tx, window, valid_until, &assessment.pack()?).await?;
     tx.commit().await?;
     assessments.keep_decoded(window.id, assessment);
-    new_sums.store(db).await?;
     Ok(true)
 }

@@ -73,7 +73,9 @@ fn what_a_job_does_to_itself_accuses_no_node() {
 fn another_user_the_scheduler_or_a_fault_makes_the_offender() {
     let site = busy_site();
     let accused = ["n10", "n20", "n30", "n40"];
-    site.run(accused.into_iter().flat_map(in_a_row));
+    site.run(accused.into_iter().zip([0.0, 4.7, 1.3, 3.1]).flat_map(|(node, later)| {
+        in_a_row(node).into_iter().map(move |job| Job { start: job.start + later, ..job })
+    }));
     site.run(site.routine(10..11, 1).into_iter().filter(|job| !accused.iter().any(|node| job.uses(node))));
     site.run([Job::on("n10", 1, END + 10.0).failing(ecc("n10"))]);
     site.run([Job::on("n20", loner("n20"), END + 20.0).with(json!({"state": "NODE_FAIL"}))]);

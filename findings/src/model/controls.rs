@@ -169,6 +169,11 @@ impl<'a> Controls<'a> {
         Self { ledger, all_trials, ..controls }
     }
 
+    /// For each kind, how many symptoms count towards what is usual.
+    pub fn usual_counts(&self) -> [f64; KINDS] {
+        self.counts.by_kind
+    }
+
     /// Takes a symptom out of every rate.
     pub fn explain_away(&mut self, symptom: usize) {
         if !std::mem::replace(&mut self.is_explained[symptom], true) {
@@ -212,7 +217,9 @@ impl<'a> Controls<'a> {
         let run = self.evidence.scope.runs[run];
         let trials = Trials::of(run, part.map_or(run.nodes.len(), |part| run.nodes.shared_with(&part.nodes)));
         for group in self.groups(run) {
-            ledger.trials.entry(group).and_modify(|sum| sum.add(&trials, sign));
+            if let Some(sum) = ledger.trials.get_mut(&group) {
+                sum.add(&trials, sign);
+            }
         }
         trials
     }
@@ -385,8 +392,8 @@ impl<'a> Controls<'a> {
             let share = if matches!(likeness, Likeness::Kind(_)) { rough.error_share } else { 1.0 };
             let rate = ((away - group.luck()).max(0.0) + before) * share / tried.max(1.0);
             match group {
-                // Hardware is the same whatever the job.
-                Group::Peers(..) if symptom.kind == Kind::Hardware => {}
+                // Hardware is the same whatever the job, and many nodes failing at once are an incident.
+                Group::Peers(..) | Group::PeersThen(..) if symptom.kind == Kind::Hardware => {}
                 Group::Family(_) if symptom.kind == Kind::Hardware => {
                     of_peers =
                         of_peers.max(rate * tried / (tried + ASSUMED_NODE_HOURS / run.nodes.len() as f64));

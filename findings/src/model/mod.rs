@@ -23,8 +23,8 @@ pub use symptoms::{Kind, LAUNCH, Symptom};
 pub use timeline::exposure_within;
 pub use voices::{Voice, Voices};
 
-use crate::NodeSet;
 use crate::scope::Scope;
+use crate::{NodeSet, threads};
 
 /// The most nodes that a suspect finding may name.
 pub const LARGEST_GROUP: usize = 8;
@@ -55,9 +55,16 @@ pub struct Explanation {
 
 impl<'a> Evidence<'a> {
     pub fn new(scope: &'a Scope<'a>) -> Self {
-        let voices = Voices::new(scope);
-        let symptoms = symptoms::all(scope, &voices);
-        Self { scope, parts: Parts::new(scope, &symptoms), voices, symptoms }
+        let (mut parts, (voices, symptoms)) = threads::both(
+            || Parts::new(scope),
+            || {
+                let voices = Voices::new(scope);
+                let symptoms = symptoms::all(scope, &voices);
+                (voices, symptoms)
+            },
+        );
+        parts.add_symptoms(scope, &symptoms);
+        Self { scope, voices, symptoms, parts }
     }
 
     pub fn commonest_kind(&self, episode: &Episode) -> Option<Kind> {

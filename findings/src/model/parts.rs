@@ -50,18 +50,23 @@ pub struct Part {
 }
 
 /// Each node at its own index, then the groups of nodes, and last the cluster.
-pub struct Parts(Vec<Part>);
+pub struct Parts {
+    parts: Vec<Part>,
+    /// For each node.
+    groups_of: Vec<Vec<usize>>,
+}
 
 impl std::ops::Deref for Parts {
     type Target = [Part];
 
     fn deref(&self) -> &[Part] {
-        &self.0
+        &self.parts
     }
 }
 
 impl Parts {
-    pub fn new(scope: &Scope, symptoms: &[Symptom]) -> Self {
+    /// With their runs, and no symptoms yet.
+    pub fn new(scope: &Scope) -> Self {
         let node_count = scope.node_count();
         let nodes = (0..node_count).map(|node| (PartKind::Node(node), NodeSet::from_iter([node])));
         let is_a_part = |nodes: &NodeSet| nodes.len() > 1 && nodes.len() < scope.fleet_size;
@@ -76,11 +81,6 @@ impl Parts {
         for (group, part) in parts.iter().enumerate().take(cluster).skip(node_count) {
             part.nodes.iter().for_each(|node| groups_of[node].push(group));
         }
-        let add_once = |list: &mut Vec<u32>, item: u32| {
-            if list.last() != Some(&item) {
-                list.push(item);
-            }
-        };
         for (run, index) in scope.runs.iter().zip(0..).filter(|(run, _)| !run.nodes.is_empty()) {
             let is_recent = run.times.ended > scope.window.start();
             for node in run.nodes.iter() {
@@ -95,6 +95,12 @@ impl Parts {
                 parts[cluster].runs.push(index);
             }
         }
+        Self { parts, groups_of }
+    }
+
+    pub fn add_symptoms(&mut self, scope: &Scope, symptoms: &[Symptom]) {
+        let Self { parts, groups_of } = self;
+        let cluster = parts.len() - 1;
         for (symptom, index) in symptoms.iter().zip(0..) {
             let observation = &scope.observations[symptom.observation];
             // Both ends of a broken link complain, so a network error may name the wrong node.
@@ -116,7 +122,12 @@ impl Parts {
                 parts[cluster].symptoms.push(index);
             }
         }
-        Self(parts)
+    }
+}
+
+fn add_once(list: &mut Vec<u32>, item: u32) {
+    if list.last() != Some(&item) {
+        list.push(item);
     }
 }
 

@@ -9,9 +9,10 @@ use rustc_hash::FxHashMap;
 use super::controls::Chance;
 use super::parts::Part;
 use super::scan::Scan;
-use super::timeline::Timeline;
+use super::timeline::{Exposed, Timeline};
 use super::{Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, Victim, narrow, votes};
 use crate::history::Time;
+use crate::threads;
 
 /// Even in a small cluster most nodes are sound.
 const SMALLEST_FLEET: usize = 50;
@@ -30,6 +31,8 @@ const FLATTENING: f64 = 0.8;
 /// A group holds this share of the suspicion if it can, and never less than `LEAST_COVERAGE`.
 const COVERAGE: f64 = 0.95;
 const LEAST_COVERAGE: f64 = 0.75;
+/// Parts that were far from an episode are looked at again only once a kind of error is down to this share.
+const NOTICEABLY_FEWER: f64 = 0.98;
 /// The score that each round asks for. Weak episodes wait until the strong ones no longer blur the rates.
 const ROUNDS: [f64; 4] = [BEYOND_DOUBT, BEYOND_DOUBT, 1.0, WORTH_A_LOOK];
 
@@ -48,16 +51,29 @@ struct Search<'a> {
 /// The explanations, in the order in which they won.
 pub fn explain(evidence: &Evidence) -> Vec<Explanation> {
     let mut search = Search::new(evidence);
-    let mut changed: HashSet<_> = evidence.symptoms.iter().map(|symptom| symptom.kind).collect();
+    let mut rarer: HashSet<_> = evidence.symptoms.iter().map(|symptom| symptom.kind).collect();
+    let mut changed = HashSet::new();
+    let mut is_near = vec![false; evidence.parts.len()];
     let mut candidates = Vec::<Episode>::new();
     for least in ROUNDS {
         // Without the victims of the last round, errors of their kinds are rarer than they seemed.
-        let again =
-            (0..evidence.parts.len()).filter(|&part| search.has_open_symptoms(part, &changed)).collect_vec();
+        let may_rise =
+            |&part: &usize| search.has_open_symptoms(part, if is_near[part] { &changed } else { &rarer });
+        let again = (0..evidence.parts.len()).filter(may_rise).collect_vec();
         // A relapse rests on victims that are explained by now, so it cannot be found again.
         candidates.retain(|episode| episode.is_relapse || again.binary_search(&episode.part).is_err());
-        candidates.extend(again.into_iter().flat_map(|part| search.episodes(part)));
+        for (episodes, &part) in threads::map(&again, |&part| search.episodes(part)).into_iter().zip(&again) {
+            is_near[part] = episodes.is_some();
+            candidates.extend(episodes.into_iter().flatten());
+        }
+        let before = search.controls.usual_counts();
         changed = search.accept_best(&mut candidates, least);
+        let after = search.controls.usual_counts();
+        rarer = changed
+            .iter()
+            .copied()
+            .filter(|&kind| after[kind as usize] < NOTICEABLY_FEWER * before[kind as usize])
+            .collect();
     }
     search.explanations
 }
@@ -86,13 +102,19 @@ impl<'a> Search<'a> {
         for event in scope.events.iter().filter(|event| event.kind == EventKind::Repaired) {
             repairs.entry(event.node).or_default().push(event.at);
         }
-        let timeline =
-            |part: &Part| (part.symptoms.len() >= 2).then(|| Timeline::new(evidence, part, unseen_share));
+        let timelines = || {
+            let runs = scope.runs.iter().map(|run| Exposed::new(run)).collect_vec();
+            let timeline = |part: &Part| {
+                (part.symptoms.len() >= 2).then(|| Timeline::new(evidence, part, &runs, unseen_share))
+            };
+            evidence.parts.iter().map(timeline).collect()
+        };
+        let (timelines, controls) = threads::both(timelines, || Controls::new(evidence));
         let sample = scope.runs.iter().step_by(scope.runs.len() / 1000 + 1);
         Self {
             evidence,
-            controls: Controls::new(evidence),
-            timelines: evidence.parts.iter().map(timeline).collect(),
+            controls,
+            timelines,
             repairs,
             head_share: heads / named,
             durations: sample.map(|run| run.times.duration()).sorted().collect(),
@@ -107,10 +129,11 @@ impl<'a> Search<'a> {
             .any(|symptom| kinds.contains(&self.evidence.symptoms[symptom].kind))
     }
 
-    fn episodes(&self, index: usize) -> Vec<Episode> {
+    /// None if it is not worth a closer look.
+    fn episodes(&self, index: usize) -> Option<Vec<Episode>> {
         let (evidence, part, is_explained) =
             (self.evidence, &self.evidence.parts[index], &self.controls.is_explained);
-        let Some(timeline) = &self.timelines[index] else { return Vec::new() };
+        let timeline = self.timelines[index].as_ref()?;
         let scan = |chances| Scan {
             evidence,
             index,
@@ -127,9 +150,9 @@ impl<'a> Search<'a> {
             prior: self.prior(part),
         };
         if !scan(self.controls.rough_chances(part, timeline)).reaches(WORTH_A_LOOK - ROUGHNESS) {
-            return Vec::new();
+            return None;
         }
-        scan(self.controls.chances(part, timeline)).episodes(WORTH_A_LOOK)
+        Some(scan(self.controls.chances(part, timeline)).episodes(WORTH_A_LOOK))
     }
 
     /// The log chance that this part has a fault at some time in the window.

@@ -39,9 +39,28 @@ pub fn exposure_of(run: &Run, mode: Mode) -> (f64, Range<Time>) {
     }
 }
 
+/// A run's exposure, packed small: it is read once for each of its nodes.
+pub struct Exposed {
+    amounts: [f32; MODES],
+    began: Time,
+    /// Of its launches, and of its running.
+    lengths: [u32; 2],
+}
+
+impl Exposed {
+    pub fn new(run: &Run) -> Self {
+        let length = |end: Time| u32::try_from(end - run.times.began).unwrap_or(u32::MAX);
+        Self {
+            amounts: Mode::ALL.map(|mode| exposure_of(run, mode).0 as f32),
+            began: run.times.began,
+            lengths: [length(run.times.last_began), length(run.times.ended)],
+        }
+    }
+}
+
 impl Timeline {
     /// `unseen_share` is the share of hardware errors that no known allocation accounts for.
-    pub fn new(evidence: &Evidence, part: &Part, unseen_share: f64) -> Self {
+    pub fn new(evidence: &Evidence, part: &Part, runs: &[Exposed], unseen_share: f64) -> Self {
         let scope = evidence.scope;
         let period = if let PartKind::Node(node) = part.kind { scope.periods[node] } else { scope.period };
         let times: Vec<_> =
@@ -50,19 +69,22 @@ impl Timeline {
         let mut changes = vec![[(0.0, 0.0); MODES]; times.len() + 1];
         let mut total = Exposure::default();
         let mut next = 0;
-        for run in part.runs.iter().map(|&run| scope.runs[run as usize]).filter(|_| scope.sees_fleet) {
-            while times.get(next).is_some_and(|&time| time <= run.times.began) {
+        for run in part.runs.iter().map(|&run| &runs[run as usize]).filter(|_| scope.sees_fleet) {
+            while times.get(next).is_some_and(|&time| time <= run.began) {
                 next += 1;
             }
+            let next_time = times.get(next).copied().unwrap_or(Time::MAX);
             for mode in Mode::ALL {
-                let (amount, stretch) = exposure_of(run, mode);
+                let amount = f64::from(run.amounts[mode as usize]);
+                let stretch =
+                    run.began..run.began + Time::from(run.lengths[usize::from(mode != Mode::AtLaunch)]);
                 total[mode as usize] += amount;
-                let end = match times.get(next) {
-                    Some(&time) if time <= stretch.end => {
-                        next + times[next..].partition_point(|&t| t <= stretch.end)
-                    }
-                    _ => next,
+                let during = if next_time > stretch.end {
+                    0
+                } else {
+                    times[next..].partition_point(|&t| t <= stretch.end)
                 };
+                let end = next + during;
                 changes[end][mode as usize].1 += amount;
                 if end > next {
                     let slope = amount / (stretch.end - stretch.start) as f64;

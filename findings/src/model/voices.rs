@@ -266,8 +266,11 @@ impl Bursts {
             *burst = fresh;
         }
         burst.last_end = burst.last_end.max(times.ended);
-        let passes =
-            if self.has_no_elsewhere { 0.0 } else { voices.passes(program, burst.began, times.began) };
+        let passes = if self.has_no_elsewhere || burst.votes == 0 {
+            0.0
+        } else {
+            voices.passes(program, burst.began, times.began)
+        };
         if passes < f64::from(burst.votes) {
             return Some(burst.last_vote);
         }

@@ -109,3 +109,17 @@ fn hardware_errors_that_follow_one_user_from_node_to_node_accuse_none() {
     cluster.check(&[]);
     assert_eq!(cluster.blames(|job| job.user == Some(99)), [Blame::Unknown; 40]);
 }
+
+#[test]
+fn several_users_streaks_on_one_day_are_judged_node_by_node() {
+    let mut cluster = busy_cluster();
+    let accused = ["n10", "n20", "n30", "n40"];
+    cluster.run(accused.into_iter().zip([0.0, 4.7, 1.3, 3.1]).flat_map(|(node, later)| {
+        in_a_row(node).into_iter().map(move |job| Job { start: job.start + later, ..job })
+    }));
+    cluster
+        .run(cluster.routine(10..11, 1).into_iter().filter(|job| !accused.iter().any(|node| job.uses(node))));
+    assert_only_suspects(&cluster, &accused);
+    cluster.run([Job::on("n10", 1, END + 10.0).failing(ecc("n10"))]);
+    assert_eq!(cluster.standing("n10").concern, Concern::Offender);
+}
