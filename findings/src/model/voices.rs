@@ -255,9 +255,12 @@ impl Bursts {
         next: usize,
     ) -> Option<usize> {
         let failed = observation.failed_run()?;
-        if observation.caused_by == CausedBy::Machine && kind == Kind::Hardware {
+        // A node that gives the next job a hardware error too is surer to be bad, but the cluster is no worse.
+        let is_hardware = observation.caused_by == CausedBy::Machine && kind == Kind::Hardware;
+        if is_hardware && !self.has_no_elsewhere {
             return None;
         }
+        let place = if is_hardware { observation.touches().iter().next() } else { place };
         let (program, times) = (voices.program(failed.run.work), failed.run.times);
         let owner = failed.work.user.map_or(Voice::Program(program), Voice::User);
         let fresh = Burst { began: times.began, last_end: times.ended, votes: 0, last_vote: next };
