@@ -14,7 +14,8 @@ use crate::history::{DAY, HOUR, Run, Time, hours};
 const SAME_TIME: Time = 12 * HOUR;
 /// Added to a count that may be nought by luck, and taken from one that may be high by luck.
 const LUCK: f64 = 0.5;
-/// Hardware errors are taken to be rare until a cluster shows otherwise: as if it had worked this long without.
+/// Errors of hardware and file systems are taken to be rare until a cluster shows otherwise: as if it had
+/// worked this long without.
 const ASSUMED_NODE_HOURS: f64 = 3000.0;
 /// How many failures the rate of its peers weighs in that of a program, and in its rate of hardware errors.
 const PEERS_IN_PROGRAM: f64 = 0.35;
@@ -278,8 +279,8 @@ impl<'a> Controls<'a> {
                 |counts: &Counts| counts.by_error.get(&(symptom.kind, symptom.error)).copied().unwrap_or(0.0);
             let error_share = (of_error(all) - of_error(&here) + LUCK) / (of_kind + 2.0 * LUCK);
 
-            // Hardware wears by the node and the day, however many jobs there are.
-            let assumed = if symptom.kind == Kind::Hardware { ASSUMED_NODE_HOURS } else { 0.0 };
+            let assumed =
+                if matches!(symptom.kind, Kind::Hardware | Kind::Storage) { ASSUMED_NODE_HOURS } else { 0.0 };
             let per_hour =
                 |count: f64, nodes: f64| count / (nodes * share_elsewhere * hours_of_a_node + assumed);
             let of_family = self.family_of(symptom).map_or(0.0, |family| {
@@ -292,6 +293,7 @@ impl<'a> Controls<'a> {
                 let (run, size) = (scope.runs[run], scope.runs[run].nodes.len() as f64);
                 let trials = self.all_trials.like(symptom, run) * share_elsewhere + 1.0 + assumed / size;
                 let by_work = (all.by_age[kind][age] - here.by_age[kind][age] + LUCK) / trials;
+                // Hardware wears by the node and the day, however many jobs there are.
                 let wears = symptom.kind == Kind::Hardware && symptom.age != Age::Launch;
                 by_work.max(if wears { size * of_a_node } else { 0.0 })
             });
