@@ -165,6 +165,8 @@ impl<'a> Analysis<'a> {
             // So many nodes may yet be told apart, and all but one of them are sound.
             PartKind::Node(_) if explanation.nodes.len() > LARGEST_GROUP => (SURE, 10, 2),
             PartKind::Node(_) if episode.is_relapse => (LIKELY, 1, 1),
+            // Three hardware errors are worth a look once the fault is likelier than not.
+            PartKind::Node(_) if is_hardware() && is_alone && known.len() >= 3 => (0.0, 3, 1),
             PartKind::Node(_) if is_hardware() => (LIKELY, 2, 1),
             // A few errors that programs also make must be surer.
             PartKind::Node(_) if is_alone && (known.len() < 5 || voices() < 2) => (SURE, 3, 1),
