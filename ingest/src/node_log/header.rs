@@ -155,7 +155,9 @@ fn host_and_tag(stamp: Stamp, text: &[u8]) -> Header<'_> {
     let (host, rest) =
         if first.ends_with(b":") || first.starts_with(b"[") { (None, text) } else { (Some(first), rest) };
     let (tag, message) = word(rest);
-    let tag = tag.strip_suffix(b":").filter(|tag| host.is_some() || *tag == KERNEL || tag.ends_with(b"]"));
+    // rsyslog puts no colon after the name of a program that was sent as RFC 5424.
+    let tag = if host.is_some() && tag == KERNEL { Some(tag) } else { tag.strip_suffix(b":") };
+    let tag = tag.filter(|tag| host.is_some() || *tag == KERNEL || tag.ends_with(b"]"));
     let header = match tag.map(|tag| tag.split_once_str("[").map_or((tag, false), |(name, _)| (name, true))) {
         Some((program, has_id)) => tagged(stamp, program, has_id, message),
         None if host.is_some() => {
