@@ -29,9 +29,7 @@ pub fn of(
     observations: &[&Observation],
 ) -> String {
     let (scope, history, node) = (analysis.scope, analysis.scope.history, finding.nodes[0]);
-    let runs =
-        finding.nodes.iter().flat_map(|&node| &analysis.evidence.parts[node].runs).sorted_unstable().dedup();
-    let runs = runs.map(|&run| scope.runs[run as usize]).collect();
+    let runs = analysis.runs_on(&trouble.nodes);
     let case = Case { analysis, trouble, finding, observations, mode: explanations[0].episode.mode, runs };
     let mut reason =
         if case.mode == Mode::AtLaunch { case.at_launch() } else { case.while_running(explanations) };

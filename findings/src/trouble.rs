@@ -8,7 +8,7 @@ use rapsheet_ingest::blame::CausedBy;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
-use crate::history::{DAY, HOUR, Time, hours};
+use crate::history::{DAY, HOUR, Run, Time, hours};
 use crate::model::{
     self, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, Mode, PartKind, Symptom, Victim, Voice,
 };
@@ -64,7 +64,7 @@ pub struct Analysis<'a> {
 
 impl Explanation {
     pub fn cited(&self) -> impl DoubleEndedIterator<Item = &Victim> + Clone {
-        self.episode.victims.iter().filter(|victim| victim.is_cited())
+        self.episode.cited()
     }
 
     pub fn votes(&self) -> impl DoubleEndedIterator<Item = &Victim> + Clone {
@@ -120,6 +120,12 @@ impl<'a> Analysis<'a> {
     /// Whether an incident or a fault of many nodes accounts for an observation.
     pub fn has_shared_cause(&self, observation: usize) -> bool {
         self.trouble_of(observation).is_some_and(|(_, trouble)| trouble.is_shared())
+    }
+
+    /// The runs on any of these nodes, in order.
+    pub fn runs_on(&self, nodes: &NodeSet) -> Vec<&'a Run> {
+        let runs = nodes.iter().flat_map(|node| &self.evidence.parts[node].runs).sorted_unstable().dedup();
+        runs.map(|&run| self.scope.runs[run as usize]).collect()
     }
 
     /// How many passing runs began on a node in a stretch of time.
@@ -324,14 +330,9 @@ impl<'a> Analysis<'a> {
             PartKind::Node(node) => (NodeSet::from_iter([node]), scope.periods[node].until),
             _ => (trouble.nodes.clone(), scope.period.until),
         };
-        let runs = nodes
-            .iter()
-            .flat_map(|node| &self.evidence.parts[node].runs)
-            .sorted_unstable()
-            .dedup()
-            .collect_vec();
+        let runs = self.runs_on(&nodes);
         let exposure = |stretch: Range<Time>| {
-            let runs = runs.iter().map(|&&run| scope.runs[run as usize]).filter(|run| run.times.ended <= at);
+            let runs = runs.iter().filter(|run| run.times.ended <= at);
             let runs = runs
                 .filter(|run| run.failure.as_ref().is_none_or(|failure| failure.domain != Domain::Cancelled));
             let seen: f64 = runs.map(|run| model::exposure_within(run, mode, &stretch)).sum();

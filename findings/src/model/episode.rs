@@ -32,9 +32,15 @@ pub struct Victim {
     pub voice: Option<Voice>,
 }
 
+impl Episode {
+    pub fn cited(&self) -> impl DoubleEndedIterator<Item = &Victim> + Clone {
+        self.victims.iter().filter(|victim| victim.is_cited())
+    }
+}
+
 impl Victim {
     /// Whether the fault is likelier than not to have killed it.
-    pub fn is_cited(&self) -> bool {
+    fn is_cited(&self) -> bool {
         self.share >= 0.5
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn commonest_kind(&self, episode: &Episode) -> Option<Kind> {
-        let cited = episode.victims.iter().filter(|victim| victim.is_cited());
+        let cited = episode.cited();
         let counts = cited.counts_by(|victim| self.symptoms[victim.symptom].kind);
         counts.into_iter().max_by_key(|&(kind, count)| (count, kind)).map(|(kind, _)| kind)
     }

@@ -24,7 +24,7 @@ struct Open {
 /// judged alone.
 pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timeline) -> Option<NodeSet> {
     let (scope, part, mode) = (evidence.scope, &evidence.parts[episode.part], episode.mode);
-    let victims = episode.victims.iter().filter(|victim| victim.is_cited());
+    let victims = episode.cited();
     let victims = victims.filter(|victim| !evidence.symptoms[victim.symptom].is_repeat).collect_vec();
     let symptom = |victim: usize| &evidence.symptoms[victims[victim].symptom];
     let stretch = symptom(0).at - LEAD_IN..symptom(victims.len().checked_sub(1)?).at + 1;
@@ -130,9 +130,7 @@ pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timelin
 /// Whether a few nodes' own episodes, each with other victims, together score higher, or one node has most
 /// of a group's victims.
 pub fn nodes_do_better(evidence: &Evidence, episode: &Episode, others: &[Episode]) -> bool {
-    let cited = |episode: &'_ Episode| {
-        episode.victims.iter().filter(|victim| victim.is_cited()).map(|victim| victim.symptom).collect_vec()
-    };
+    let cited = |episode: &'_ Episode| episode.cited().map(|victim| victim.symptom).collect_vec();
     let mut victims: FxHashSet<_> = cited(episode).into_iter().collect();
     let origins = victims.iter().filter_map(|&victim| {
         evidence.scope.observations[evidence.symptoms[victim].observation].origin.only()

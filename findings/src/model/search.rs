@@ -191,7 +191,7 @@ impl<'a> Search<'a> {
             let mut episode = candidates.swap_remove(best);
             self.leave_to_nodes(&mut episode, candidates);
             let Some(explanation) = self.against_rivals(episode, candidates) else { continue };
-            for victim in explanation.episode.victims.iter().filter(|victim| victim.is_cited()) {
+            for victim in explanation.episode.cited() {
                 self.controls.explain_away(victim.symptom);
                 changed.insert(self.evidence.symptoms[victim.symptom].kind);
             }
@@ -235,12 +235,10 @@ impl<'a> Search<'a> {
     /// None if it is too weak, or if a few nodes explain its victims better.
     fn against_rivals(&self, episode: Episode, others: &[Episode]) -> Option<Explanation> {
         let (evidence, part) = (self.evidence, &self.evidence.parts[episode.part]);
-        if !episode.victims.iter().any(Victim::is_cited) {
-            return None;
-        }
+        episode.cited().next()?;
         let timeline = self.timelines[episode.part].as_ref()?;
         let unseen_jobs = timeline.unseen_jobs;
-        let cited = || episode.victims.iter().filter(|victim| victim.is_cited());
+        let cited = || episode.cited();
         let own_gain: f64 = cited().map(|victim| victim.gain).sum();
         // A rival explains the same failures, and would fall without them.
         let is_rival = |other: &&Episode| {
