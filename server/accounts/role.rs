@@ -21,6 +21,8 @@ use utoipa::ToSchema;
 pub enum Role {
     /// Write jobs, logs and a scheduler's events, and read the exclude list; for tokens only
     Upload,
+    /// Read one's own jobs and logs, and the exclude list
+    Owner,
     /// Read everything but whole logs
     Viewer,
     /// Also read logs, and record events, notes and corrections
@@ -30,15 +32,15 @@ pub enum Role {
 }
 
 impl Role {
-    pub const OF_ACCOUNTS: [Self; 3] = [Self::Viewer, Self::Staff, Self::Admin];
-    pub const OF_TOKENS: [Self; 4] = [Self::Upload, Self::Viewer, Self::Staff, Self::Admin];
+    pub const OF_ACCOUNTS: [Self; 4] = [Self::Owner, Self::Viewer, Self::Staff, Self::Admin];
+    pub const OF_TOKENS: [Self; 5] = [Self::Upload, Self::Owner, Self::Viewer, Self::Staff, Self::Admin];
 
     /// Whether this role may do all that the other may.
     pub fn covers(self, other: Self) -> bool {
         match self {
             Self::Admin => true,
             Self::Staff => other != Self::Admin,
-            Self::Upload | Self::Viewer => other == self,
+            Self::Upload | Self::Owner | Self::Viewer => other == self,
         }
     }
 }

@@ -47,9 +47,9 @@ pub struct Caller {
 impl Caller {
     pub fn may(&self, permission: Permission) -> bool {
         match permission {
-            Permission::Upload => self.role != Role::Viewer,
+            Permission::Upload => matches!(self.role, Role::Upload | Role::Staff | Role::Admin),
             Permission::ReadExclude => true,
-            Permission::Read => self.role != Role::Upload,
+            Permission::Read => matches!(self.role, Role::Viewer | Role::Staff | Role::Admin),
             Permission::ReadLogs | Permission::Record => matches!(self.role, Role::Staff | Role::Admin),
             Permission::Manage => self.role == Role::Admin,
         }
