@@ -36,6 +36,8 @@ pub struct SignedIn {
     pub session_id: i64,
     pub name: UserName,
     pub role: Role,
+    /// The name that the scheduler knows them by; None if it is the account's own.
+    pub cluster_user: Option<String>,
     pub has_password: bool,
     /// It may set a password without giving the current one.
     pub may_reset: bool,
@@ -66,7 +68,7 @@ pub async fn start(
 pub async fn check(db: &PgPool, secret: &Secret) -> Result<Option<SignedIn>> {
     let query = sqlx::query_as!(
         SignedIn,
-        r#"select sessions.id as session_id, name as "name: UserName", role as "role: Role",
+        r#"select sessions.id as session_id, name as "name: UserName", role as "role: Role", cluster_user,
                   password_hash is not null as "has_password!",
                   password_hash is null or coalesce(may_reset_until > now(), false) as "may_reset!"
            from sessions join users on users.id = user_id

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
@@ -64,6 +64,8 @@ pub struct Account {
     pub id: i64,
     pub name: UserName,
     pub role: Role,
+    /// The name that the scheduler knows them by; null if it is the account's own.
+    pub cluster_user: Option<String>,
     /// It cannot sign in by any means.
     pub disabled: bool,
     pub has_password: bool,
@@ -78,6 +80,13 @@ pub struct Account {
 pub struct AccountChange {
     pub role: Option<Role>,
     pub disabled: Option<bool>,
+    /// The name that the scheduler knows them by; null or empty for the account's own.
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub cluster_user: Option<String>,
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>>(given: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(Option::deserialize(given)?.unwrap_or_default()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -103,7 +112,7 @@ pub async fn get(db: impl PgExecutor<'_>, name: &UserName) -> Result<Account> {
 async fn select(db: impl PgExecutor<'_>, name: Option<&UserName>) -> Result<Vec<Account>> {
     let query = sqlx::query_as!(
         Account,
-        r#"select id, name as "name: UserName", role as "role: Role", disabled, created_at,
+        r#"select id, name as "name: UserName", role as "role: Role", cluster_user, disabled, created_at,
                   password_hash is not null as "has_password!",
                   (select count(*) from sessions where user_id = users.id and expires_at > now()) as "session_count!"
            from users where $1::text is null or name = $1 order by name"#,
@@ -116,10 +125,12 @@ pub async fn create(
     db: &PgPool,
     name: &UserName,
     role: Role,
+    cluster_user: Option<&str>,
     password: Option<Hashed>,
     actor: &str,
 ) -> Result<Account> {
     check_role(role)?;
+    let cluster_user = parse_cluster_user(cluster_user.unwrap_or_default())?;
     let mut tx = db.begin().await?;
     let insert = sqlx::query!(
         "insert into users (name, role, password_hash) values ($1, $2, $3) on conflict do nothing",
@@ -131,6 +142,9 @@ pub async fn create(
         return Err(Error::Conflict(format!("there is already a user named {name}")));
     }
     audit::record(&mut *tx, actor, &format!("added the user {name} as {role}")).await?;
+    if cluster_user.is_some() {
+        set_cluster_user(&mut tx, name, cluster_user, actor).await?;
+    }
     let user = get(&mut *tx, name).await?;
     tx.commit().await?;
     Ok(user)
@@ -162,11 +176,41 @@ pub async fn update(
         let verb = if disabled { "disabled" } else { "enabled" };
         audit::record(&mut *tx, actor, &format!("{verb} the user {name}")).await?;
     }
+    if let Some(cluster_user) = change.cluster_user.as_deref().map(parse_cluster_user).transpose()?
+        && cluster_user != user.cluster_user.as_deref()
+    {
+        set_cluster_user(&mut tx, name, cluster_user, actor).await?;
+    }
     let user = get(&mut *tx, name).await?;
     let role = if user.disabled { None } else { Some(user.role) };
     let revoked_tokens = revoke_tokens_and_links(&mut tx, name, role, actor).await?;
     tx.commit().await?;
     Ok(ChangedAccount { user, revoked_tokens })
+}
+
+async fn set_cluster_user(
+    tx: &mut PgConnection,
+    name: &UserName,
+    cluster_user: Option<&str>,
+    actor: &str,
+) -> Result<()> {
+    sqlx::query!("update users set cluster_user = $2 where name = $1", name.as_str(), cluster_user)
+        .execute(&mut *tx)
+        .await?;
+    let summary = format!("set the cluster user of {name} to {}", cluster_user.unwrap_or(name.as_str()));
+    audit::record(tx, actor, &summary).await
+}
+
+/// Its case is kept, since the scheduler tells `Ann` from `ann`. None for an empty one.
+fn parse_cluster_user(text: &str) -> Result<Option<&str>> {
+    let name = text.trim();
+    if name.chars().count() > MAX_NAME_LENGTH || name.contains(|c: char| c.is_control() || c.is_whitespace())
+    {
+        return Err(Error::BadInput(format!(
+            "a cluster user's name is one word of up to {MAX_NAME_LENGTH} characters"
+        )));
+    }
+    Ok((!name.is_empty()).then_some(name))
 }
 
 /// Gives the tokens that this revokes.
@@ -265,7 +309,7 @@ pub fn check_role(role: Role) -> Result<()> {
     if Role::OF_ACCOUNTS.contains(&role) {
         return Ok(());
     }
-    Err(Error::BadInput(format!("the role {role} is for tokens; a user is viewer, staff or admin")))
+    Err(Error::BadInput(format!("the role {role} is for tokens; a user is owner, viewer, staff or admin")))
 }
 
 /// Keeps the last admin from locking everyone out by a slip.

@@ -30,6 +30,9 @@ enum Action {
         /// What it may do
         #[arg(long, default_value = "staff")]
         role: Role,
+        /// The name that the scheduler knows them by [default: the account's]
+        #[arg(long, value_name = "NAME")]
+        cluster_user: Option<String>,
         /// Read its password from standard input instead of printing a link
         #[arg(long)]
         password_stdin: bool,
@@ -44,6 +47,12 @@ enum Action {
     },
     /// Change what an account may do, and revoke its tokens that may do more
     Role { name: UserName, role: Role },
+    /// Say whose jobs are an account's own
+    ClusterUser {
+        name: UserName,
+        /// The name that the scheduler knows them by [default: the account's]
+        cluster_user: Option<String>,
+    },
     /// Set an account's password from standard input, and end its sessions
     Password { name: UserName },
     /// End an account's sessions and void its links
@@ -62,27 +71,31 @@ pub fn run(args: Args) -> Result<()> {
 
 async fn act(db: &PgPool, action: Action) -> Result<()> {
     let actor = CommandArgs::actor();
-    let update = async |name, role, disabled| {
-        users::update(db, &name, &AccountChange { role, disabled }, &actor)
-            .await
-            .map(|changed| tell_of(&changed.revoked_tokens))
+    let update = async |name, change| {
+        users::update(db, &name, &change, &actor).await.map(|changed| tell_of(&changed.revoked_tokens))
     };
+    let same = AccountChange::default();
     match action {
-        Action::Add { name, role, password_stdin: true, .. } => {
-            users::create(db, &name, role, Some(read_password().await?), &actor).await?;
+        Action::Add { name, role, cluster_user, password_stdin: true, .. } => {
+            users::create(db, &name, role, cluster_user.as_deref(), Some(read_password().await?), &actor)
+                .await?;
         }
-        Action::Add { name, role, address, .. } => {
-            users::create(db, &name, role, None, &actor).await?;
+        Action::Add { name, role, cluster_user, address, .. } => {
+            users::create(db, &name, role, cluster_user.as_deref(), None, &actor).await?;
             print_link(db, &name, address).await?;
         }
         Action::List { json } => list(db, json).await?,
-        Action::Role { name, role } => update(name, Some(role), None).await?,
+        Action::Role { name, role } => update(name, AccountChange { role: Some(role), ..same }).await?,
+        Action::ClusterUser { name, cluster_user } => {
+            update(name, AccountChange { cluster_user: Some(cluster_user.unwrap_or_default()), ..same })
+                .await?;
+        }
         Action::Password { name } => {
             users::set_password(db, &name, read_password().await?, None, &actor).await?;
         }
         Action::SignOut { name } => users::sign_out(db, &name, None, &actor).await?,
-        Action::Disable { name } => update(name, None, Some(true)).await?,
-        Action::Enable { name } => update(name, None, Some(false)).await?,
+        Action::Disable { name } => update(name, AccountChange { disabled: Some(true), ..same }).await?,
+        Action::Enable { name } => update(name, AccountChange { disabled: Some(false), ..same }).await?,
         Action::Remove { name } => tell_of(&users::delete(db, &name, &actor).await?),
     }
     Ok(())
@@ -115,7 +128,8 @@ async fn list(db: &PgPool, json: bool) -> Result<()> {
             if user.disabled { "disabled" } else { "active" }.into(),
             if user.has_password { "set" } else { "none" }.into(),
             user.session_count.to_string(),
+            user.cluster_user.clone().unwrap_or_else(|| user.name.to_string()),
         ]
     });
-    print_table(["NAME", "ROLE", "STATUS", "PASSWORD", "SESSIONS"], rows)
+    print_table(["NAME", "ROLE", "STATUS", "PASSWORD", "SESSIONS", "CLUSTER USER"], rows)
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::browser::{Browser, texts};
-use super::{actions_of, add_user, signed_in};
+use super::{actions_of, add_user, signed_in, stdout_of};
 use crate::support::Server;
 
 fn admin_browser(flags: &[&str]) -> (Server, Browser) {
@@ -31,6 +31,25 @@ fn an_admin_invites_promotes_and_removes_a_user() {
         "removed the user u2",
     ];
     assert_eq!(actions_of(&server, "u1"), expected);
+}
+
+#[test]
+fn an_admin_says_whose_jobs_are_an_accounts_own() {
+    let (server, mut admin) = admin_browser(&[]);
+    let stored = || server.get("/users/u2")["cluster_user"].clone();
+    server.post("/users", json!({"name": "u2", "role": "owner", "cluster_user": "Ab12"}));
+    server.api("PATCH", "/users/u2", json!({"role": "viewer"})).ok();
+    assert_eq!(stored(), "Ab12");
+    server.api("PATCH", "/users/u2", json!({"cluster_user": null})).ok();
+    assert_eq!(stored(), Value::Null);
+    admin.submit("/admin/users/u2", &[("action", "cluster-user"), ("cluster_user", " 1234 ")]);
+    assert_eq!(stored(), "1234");
+    stdout_of(server.command().args(["user", "cluster-user", "u2", "ef56"]));
+    assert!(
+        server.api("PATCH", "/users/u2", json!({"cluster_user": "a b"})).problem(422).contains("one word")
+    );
+    assert_eq!(stored(), "ef56");
+    assert_eq!(actions_of(&server, "u1"), ["set the cluster user of u2 to 1234"]);
 }
 
 #[test]

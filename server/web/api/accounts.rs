@@ -35,6 +35,8 @@ pub fn routes() -> OpenApiRouter<App> {
 struct NewAccount {
     name: UserName,
     role: Role,
+    /// The name that the scheduler knows them by, if it is not `name`.
+    cluster_user: Option<String>,
     /// Without one, its owner signs in with a link or through a proxy.
     password: Option<String>,
 }
@@ -77,7 +79,9 @@ async fn create_user(
         Some(given) => Some(password::hash(given).await?),
         None => None,
     };
-    Ok((StatusCode::CREATED, Json(users::create(&app.db, &new.name, new.role, hashed, actor).await?)))
+    let user =
+        users::create(&app.db, &new.name, new.role, new.cluster_user.as_deref(), hashed, actor).await?;
+    Ok((StatusCode::CREATED, Json(user)))
 }
 
 /// Read an account
@@ -87,7 +91,7 @@ async fn get_user(State(app): State<App>, caller: Caller, Path(name): Path<Strin
     Ok(Json(users::get(&app.db, &name.parse()?).await?))
 }
 
-/// Change an account's role, or disable it
+/// Change an account's role or cluster user, or disable it
 ///
 /// Tokens that it made are revoked if they may do more than it then may.
 #[utoipa::path(patch, path = "/users/{name}", tag = "admin", responses((status = OK, body = ChangedAccount)))]

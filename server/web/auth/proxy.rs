@@ -50,7 +50,7 @@ impl ProxyArgs {
         let Some(name) = self.named_user(parts)? else { return Ok(None) };
         let user = match (users::find(db, &name).await?, self.proxy_default_role) {
             (Some(user), _) => user,
-            (None, Some(role)) => match users::create(db, &name, role, None, "trusted proxy").await {
+            (None, Some(role)) => match users::create(db, &name, role, None, None, "trusted proxy").await {
                 // Another request of the same browser came first.
                 Err(Error::Conflict(_)) => users::get(db, &name).await?,
                 created => created?,

@@ -40,12 +40,14 @@ impl UsersPage {
 pub struct NewUser {
     name: String,
     role: Role,
+    cluster_user: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Action {
     Role { role: Role },
+    ClusterUser { cluster_user: String },
     Link,
     SignOut,
     Disable,
@@ -58,7 +60,8 @@ pub async fn show(State(app): State<App>, admin: Admin) -> Result<Response> {
 }
 
 pub async fn add(State(app): State<App>, admin: Admin, Form(new): Form<NewUser>) -> Result<Response> {
-    let user = users::create(&app.db, &new.name.parse()?, new.role, None, &admin.caller.name).await?;
+    let (name, cluster_user) = (new.name.parse()?, new.cluster_user.as_deref());
+    let user = users::create(&app.db, &name, new.role, cluster_user, None, &admin.caller.name).await?;
     invite(&app, admin, user.name).await
 }
 
@@ -69,15 +72,34 @@ pub async fn act(
     sent: Edit<Action>,
 ) -> Result<Response> {
     let (name, frame): (UserName, _) = (name.parse()?, admin.frame.clone());
-    let acting = apply(&app, admin, name.clone(), sent.form);
-    let Action::Role { role } = sent.form else { return acting.await };
+    let acting = apply(&app, admin, name.clone(), sent.form.clone());
+    let (noun, typed, fields_of): (_, _, fn(&Account) -> Vec<Field>) = match &sent.form {
+        Action::Role { role } => ("role", role_fields(*role), |user| role_fields(user.role)),
+        Action::ClusterUser { cluster_user } => {
+            ("cluster user", cluster_user_fields(Some(cluster_user)), |user| {
+                cluster_user_fields(user.cluster_user.as_deref())
+            })
+        }
+        _ => return acting.await,
+    };
     let subject = Subject {
-        id: format!("role {name}"),
-        noun: format!("the role of {name}"),
+        id: format!("{noun} {name}"),
+        noun: format!("the {noun} of {name}"),
         url: frame.url("/admin/users"),
     };
-    let stored = async { Ok(role_fields(users::get(&app.db, &name).await?.role)) };
-    sent.save(&app, &frame, subject, role_fields(role), stored, acting).await
+    let stored = async { Ok(fields_of(&users::get(&app.db, &name).await?)) };
+    sent.save(&app, &frame, subject, typed, stored, acting).await
+}
+
+fn cluster_user_fields(cluster_user: Option<&str>) -> Vec<Field> {
+    vec![
+        Field::new("action", "Action", Control::Choice, "cluster-user"),
+        Field::new("cluster_user", "Cluster user", Control::Line, cluster_user.unwrap_or_default()),
+    ]
+}
+
+fn cluster_user_version(user: &Account) -> String {
+    version(&cluster_user_fields(user.cluster_user.as_deref()))
 }
 
 fn role_fields(role: Role) -> Vec<Field> {
@@ -93,18 +115,19 @@ fn role_version(user: &Account) -> String {
 
 async fn apply(app: &App, admin: Admin, name: UserName, action: Action) -> Result<Response> {
     let (db, actor) = (&app.db, admin.caller.name.as_str());
-    let update = async |role, disabled| {
-        users::update(db, &name, &AccountChange { role, disabled }, actor)
-            .await
-            .map(|changed| changed.revoked_tokens)
-    };
+    let update =
+        async |change| users::update(db, &name, &change, actor).await.map(|changed| changed.revoked_tokens);
+    let same = AccountChange::default();
     let revoked = match action {
         Action::Link => return invite(app, admin, name).await,
         Action::SignOut => users::sign_out(db, &name, None, actor).await.map(|()| Vec::new())?,
         Action::Remove => users::delete(db, &name, actor).await?,
-        Action::Role { role } => update(Some(role), None).await?,
-        Action::Disable => update(None, Some(true)).await?,
-        Action::Enable => update(None, Some(false)).await?,
+        Action::Role { role } => update(AccountChange { role: Some(role), ..same }).await?,
+        Action::ClusterUser { cluster_user } => {
+            update(AccountChange { cluster_user: Some(cluster_user), ..same }).await?
+        }
+        Action::Disable => update(AccountChange { disabled: Some(true), ..same }).await?,
+        Action::Enable => update(AccountChange { disabled: Some(false), ..same }).await?,
     };
     match tokens::revocation_notice(&revoked) {
         None => Ok(admin.frame.redirect("/admin/users")),
