@@ -1,4 +1,4 @@
-//! `rapsheet collect`: the service that empties the epilog's spool.
+//! `rapsheet collect`: the service that finds Slurm's ended jobs and sends them.
 
 use rapsheet_agent::client::ClientArgs;
 use rapsheet_agent::collect::{Collector, Settings};
@@ -8,11 +8,11 @@ use super::{LogArgs, RuleArgs};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    client: ClientArgs,
+    pub client: ClientArgs,
     #[command(flatten)]
-    settings: Settings,
+    pub settings: Settings,
     #[command(flatten)]
-    rules: RuleArgs,
+    pub rules: RuleArgs,
     /// Send what has ended and exit, with status 1 if any of it could not be delivered
     #[arg(long, env = "RAPSHEET_ONCE", value_parser = clap::builder::FalseyValueParser::new())]
     once: bool,

@@ -4,6 +4,7 @@ mod analyze;
 mod backup;
 mod collect;
 pub mod database;
+mod doctor;
 pub mod embedded;
 mod epilog;
 mod exclude;
@@ -47,6 +48,8 @@ enum Command {
     Epilog(epilog::Args),
     /// Send finished jobs and their logs to the server, as a service
     Collect(collect::Args),
+    /// Check a site's set-up, and say how to mend what fails
+    Doctor(doctor::Args),
     /// Send one job's logs
     Upload(upload::Args),
     /// Load history: accounting records, node events, aliases and old logs
@@ -95,6 +98,7 @@ pub fn run() -> Result<()> {
         Command::Analyze(args) => analyze::run(args),
         Command::Epilog(args) => epilog::run(args),
         Command::Collect(args) => collect::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Upload(args) => upload::run(args),
         Command::Import(args) => import::run(args),
         Command::Report(args) => report::run(args),

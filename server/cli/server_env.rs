@@ -64,7 +64,7 @@ pub fn adopt(arguments: &[OsString]) -> Result<()> {
 
 /// Reads systemd's `EnvironmentFile`. Unlike in a shell or a dotenv file, `$`, `#` and spaces within a
 /// value are plain text, and a quote is special only at its start.
-fn assignments(text: &str) -> BTreeMap<&str, String> {
+pub(super) fn assignments(text: &str) -> BTreeMap<&str, String> {
     let pattern = |text| Regex::new(text).expect("a valid pattern");
     let assignment = pattern(
         r#"(?ms)^[ \t]*([A-Za-z_]\w*)[ \t]*=[ \t]*(?:'([^']*)'|"((?:[^"\\]|\\.)*)"|((?:[^\\\r\n]|\\.)*))"#,

@@ -2,13 +2,17 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use chrono::{DateTime, SubsecRound, Utc};
-use rapsheet_agent::client::ClientArgs;
-use rapsheet_agent::collect::{DEFAULT_CUT_SIZE, Packer, Variables, own_job, send_log, state_of};
-use rapsheet_agent::output::stdout;
+use rapsheet_agent::client::{Client, ClientArgs};
+use rapsheet_agent::collect::{
+    DEFAULT_CUT_SIZE, Outbox, Packed, Packer, Variables, own_job, send_log, state_of,
+};
+use rapsheet_agent::output::{note, stdout};
+use rapsheet_ingest::Catalogue;
 use rapsheet_ingest::job::{ClusterName, JobId, JobRecord, JobState};
 use rapsheet_ingest::nodes::Hostlist;
 
@@ -33,6 +37,16 @@ pub struct Args {
     /// Cut a longer log down to its head, its tail and the lines that its diagnosis needs
     #[arg(long, env = "RAPSHEET_CUT_SIZE", value_name = "SIZE", default_value = DEFAULT_CUT_SIZE)]
     cut_size: ByteSize,
+    /// Keep the job in this directory until the server has it, and send those that were kept before
+    #[arg(long, env = "RAPSHEET_SPOOL", value_name = "DIR")]
+    spool: Option<PathBuf>,
+    /// Send what waits in the spool, and no new job
+    #[arg(long, requires = "spool", conflicts_with_all = ["files", "job_id"])]
+    only_spooled: bool,
+    /// How long to go on sending what is in the spool
+    #[arg(long, env = "RAPSHEET_SEND_FOR", value_name = "TIME", default_value = "10s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    send_for: Duration,
     #[command(flatten)]
     rules: RuleArgs,
     #[command(flatten)]
@@ -81,38 +95,42 @@ struct FactArgs {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (client, catalogue) = (args.client.client()?, args.rules.catalogue()?);
-    let variables = Variables::of_process();
-    let cluster = args.cluster.or_else(|| variables.parse("SLURM_CLUSTER_NAME"));
-    let cluster = cluster.context("name the cluster with --cluster or RAPSHEET_CLUSTER")?;
-    let (mut record, own_logs) =
-        match (own_job(&variables, &cluster, args.facts.job_id.as_ref()), &args.facts.job_id) {
-            (Some((record, logs)), _) => (args.facts.over(record, Some(Utc::now().trunc_subsecs(0))), logs),
-            (None, Some(job_id)) => {
-                (args.facts.over(JobRecord::new(cluster, job_id.clone()), None), Vec::new())
-            }
-            (None, None) => bail!("this is not inside a Slurm, PBS or LSF job: name the job with --job-id"),
-        };
+    let (catalogue, outbox) = (args.rules.catalogue()?, args.spool.as_deref().map(Outbox::at));
+    if let Some(outbox) = outbox.as_ref().filter(|_| args.only_spooled) {
+        return outbox.send(args.client.client()?, catalogue, args.send_for);
+    }
+    let (mut record, own_logs) = args.job()?;
+    // The facts are kept first, since a scheduler may end its hook while that waits for a log.
+    let outbox = outbox.filter(|outbox| is_kept(outbox.add(&record, &[])));
+    let packed = args.pack(&record, &own_logs, &catalogue)?;
+    record.no_log_reason.clone_from(&packed.no_log_reason);
+    let has_more = !packed.logs.is_empty() || record.no_log_reason.is_some();
+    let refusals = packed.refusals.join("; ");
+    match outbox.filter(|outbox| !has_more || is_kept(outbox.add(&record, &packed.logs))) {
+        Some(outbox) => outbox.send(args.client.client()?, catalogue, args.send_for)?,
+        None => send_now(&args.client.client()?, &catalogue, &record, packed)?,
+    }
+    ensure!(refusals.is_empty(), "{refusals}");
+    Ok(())
+}
 
-    let has_failed = record.state.is_some_and(|state| state != JobState::Completed);
-    let packer = Packer {
-        catalogue: &catalogue,
-        cut_size: args.cut_size.as_u64(),
-        only_if_failed: args.only_if_failed && !has_failed,
-    };
-    let packed = match (args.as_owner, args.files.is_empty()) {
-        (true, _) => packer.pack_as_owner(&record, &args.files, args.rules.rules_dir.as_deref())?,
-        (false, true) => packer.pack_found(&own_logs)?,
-        (false, false) => packer.pack_named(&args.files)?,
-    };
-    record.no_log_reason = packed.no_log_reason;
+/// A job that the spool cannot take, as when its owner's quota is used up, may still reach the server.
+fn is_kept(added: anyhow::Result<()>) -> bool {
+    added.inspect_err(|error| note(format_args!("rapsheet: {error:#}"))).is_ok()
+}
 
-    if let Some(rejected) = client.post_jobs([&record])?.errors.first() {
+fn send_now(
+    client: &Client,
+    catalogue: &Catalogue,
+    record: &JobRecord,
+    packed: Packed,
+) -> anyhow::Result<()> {
+    if let Some(rejected) = client.post_jobs([record])?.errors.first() {
         bail!("the server refused the job's facts: {rejected}");
     }
     let mut out = stdout();
     for (log, file) in packed.logs {
-        send_log(&client, &catalogue, &record, &log, file)
+        send_log(client, catalogue, record, &log, file)
             .with_context(|| format!("cannot send {}", log.name))?;
         writeln!(out, "sent {}", log.name)?;
     }
@@ -120,9 +138,37 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         writeln!(out, "sent no log: {reason}")?;
     }
     let page = client.page(&["clusters", record.cluster.as_str(), "jobs", record.job_id.job()]);
-    writeln!(out, "{page}")?;
-    ensure!(packed.refusals.is_empty(), "{}", packed.refusals.join("; "));
-    Ok(())
+    Ok(writeln!(out, "{page}")?)
+}
+
+impl Args {
+    /// The job's facts, and the logs that its scheduler names.
+    fn job(&self) -> anyhow::Result<(JobRecord, Vec<PathBuf>)> {
+        let (variables, facts) = (Variables::of_process(), &self.facts);
+        let cluster = self.cluster.clone().or_else(|| variables.parse("SLURM_CLUSTER_NAME"));
+        let cluster = cluster.context("name the cluster with --cluster or RAPSHEET_CLUSTER")?;
+        Ok(match (own_job(&variables, &cluster, facts.job_id.as_ref()), &facts.job_id) {
+            (Some((record, logs)), _) => (facts.over(record, Some(Utc::now().trunc_subsecs(0))), logs),
+            (None, Some(job_id)) => (facts.over(JobRecord::new(cluster, job_id.clone()), None), Vec::new()),
+            (None, None) => bail!("this is not inside a Slurm, PBS or LSF job: name the job with --job-id"),
+        })
+    }
+
+    fn pack(
+        &self,
+        record: &JobRecord,
+        own_logs: &[PathBuf],
+        catalogue: &Catalogue,
+    ) -> anyhow::Result<Packed> {
+        let has_failed = record.state.is_some_and(|state| state != JobState::Completed);
+        let only_if_failed = self.only_if_failed && !has_failed;
+        let packer = Packer { catalogue, cut_size: self.cut_size.as_u64(), only_if_failed };
+        match (self.as_owner, self.files.is_empty()) {
+            (true, _) => packer.pack_as_owner(record, &self.files, self.rules.rules_dir.as_deref()),
+            (false, true) => packer.pack_found(own_logs),
+            (false, false) => packer.pack_named(&self.files),
+        }
+    }
 }
 
 impl FactArgs {

@@ -2,8 +2,11 @@
 
 mod cluster_name;
 mod delivery;
+mod doctor;
 mod epilog;
+mod hooks;
 mod logs;
+mod pauses;
 pub mod site;
 mod slurm;
 mod spool;

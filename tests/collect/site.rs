@@ -1,4 +1,5 @@
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
@@ -29,6 +30,12 @@ impl Site {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, text).unwrap();
         path
+    }
+
+    /// A script that stands in for one of Slurm's commands.
+    pub fn program(&self, name: &str, script: &str) {
+        let path = self.write(&format!("bin/{name}"), format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"));
+        fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
 
     pub fn spooled(&self, stage: &str) -> Vec<PathBuf> {

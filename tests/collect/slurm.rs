@@ -1,9 +1,6 @@
 //! What the Slurm of `tests/slurm` is too old or too small to show. Scripts stand in for its commands, and
 //! print what Slurm 25.11 does in a federation.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use chrono::Utc;
 use serde_json::{Value, json};
 
@@ -32,9 +29,9 @@ struct Slurm {
 impl Slurm {
     fn new() -> Self {
         let slurm = Self { site: Site::new(), server: Server::start(), start: Utc::now().timestamp() - 60 };
-        slurm.command("scontrol", "echo 'ClusterName = c1'");
-        slurm.command("squeue", SQUEUE);
-        slurm.command(
+        slurm.site.program("scontrol", "echo 'ClusterName = c1'");
+        slurm.site.program("squeue", SQUEUE);
+        slurm.site.program(
             "sinfo",
             r#"case "$*" in
                 *--list-reasons*--local* | *--local*--list-reasons*) ;;
@@ -44,12 +41,6 @@ impl Slurm {
         );
         slurm.site.write("bin/next", "");
         slurm
-    }
-
-    fn command(&self, name: &str, script: &str) {
-        let path =
-            self.site.write(&format!("bin/{name}"), format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"));
-        fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
 
     /// Ends job 7 after 30 seconds, and collects it while `squeue` shows these cells.

@@ -59,33 +59,6 @@ fn the_manuals_trap_records_a_terminated_script_as_failed() {
 }
 
 #[test]
-fn the_lsf_recipe_sends_what_post_exec_is_told() {
-    let (server, site) = (Server::start(), Site::new());
-    site.write(".config/rapsheet/token", format!("{ADMIN_TOKEN}\r\n"));
-    let settings = format!("RAPSHEET_SERVER={}\nRAPSHEET_CLUSTER=c1\n", server.process.url);
-    let settings = site.write("lsf.env", settings);
-    for (index, status, log, state) in [("1", "0", "fine\n", "COMPLETED"), ("2", "35584", CRASH, "FAILED")] {
-        site.write(&format!("out.90.{index}"), log);
-        let mut post_exec =
-            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/lsf/rapsheet-post-exec"));
-        post_exec.env_clear().env("RAPSHEET_LSF_SETTINGS", &settings).env("RAPSHEET_PROGRAM", binary());
-        succeeded(post_exec.env("HOME", site.path("")).env("LS_SUBCWD", site.path("")).envs([
-            ("PATH", "/bin:/usr/bin"),
-            ("LSB_JOBID", "90"),
-            ("LSB_JOBINDEX", index),
-            ("LSB_JOBEXIT_STAT", status),
-            ("LSB_MCPU_HOSTS", "n1 4 n2 4 "),
-            ("LSB_OUTPUTFILE", "out.%J.%I"),
-        ]));
-        let job = format!("90_{index}");
-        let run = server.get(&format!("/clusters/c1/jobs/{job}"));
-        assert_eq!((&run["state"], &run["nodes"]), (&state.into(), &"n[1-2]".into()));
-        let stored = stored_log(&server, &job, &format!("out.90.{index}"));
-        assert_eq!(stored, (state == "FAILED").then(|| log.to_owned()));
-    }
-}
-
-#[test]
 fn a_file_that_is_refused_costs_neither_the_job_nor_its_other_logs() {
     let (server, site) = (Server::start(), Site::new());
     let files = [site.write("a.xz", b"\xfd7zXZ\0\0\x04"), site.write("b.gz", gzip(CRASH))];

@@ -4,6 +4,7 @@
 mod args;
 mod batch;
 mod error;
+mod health;
 mod log;
 mod node_log;
 

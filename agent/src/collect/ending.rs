@@ -16,6 +16,9 @@ pub struct Ending {
     /// The facts known so far. They stand in for Slurm's own once Slurm has forgotten the job.
     pub record: JobRecord,
     pub launch: Launch,
+    /// Found by asking Slurm, and not told by the epilog.
+    #[serde(default)]
+    pub is_listed: bool,
 }
 
 /// How a job was submitted, as far as that decides where its logs are. Paths and names are the
@@ -60,7 +63,7 @@ impl Ending {
             sluid: variables.text("SLURM_JOB_SLUID"),
             ..Launch::default()
         };
-        Ok(Self { ended_at: now, record, launch })
+        Ok(Self { ended_at: now, record, launch, is_listed: false })
     }
 }
 

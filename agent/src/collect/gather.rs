@@ -10,6 +10,8 @@ use itertools::Itertools;
 use rapsheet_ingest::job::{JobId, JobRecord};
 
 use super::ending::{Ending, is_later_component};
+use super::ledger::Facts;
+use super::marks::Mark;
 use super::parcel::Parcel;
 use super::reader::{Request, Taken};
 use super::run::{Run, add_accounted, add_dead_node, next_start};
@@ -59,6 +61,9 @@ impl Collector {
         let Some(oldest) = endings.iter().map(|(_, ending)| ending.ended_at).min() else {
             return Ok(Vec::new());
         };
+        if endings.iter().any(|(_, ending)| !ending.is_listed) {
+            self.spool.mark(Mark::Epilog, None);
+        }
 
         let config = slurm::config().inspect_err(|error| tracing::warn!("{error:#}")).ok();
         let jobs = endings.iter().map(|(_, ending)| ending.record.job_id.clone()).collect_vec();
@@ -107,7 +112,7 @@ impl Collector {
             let parcel = Parcel::Run { record: Box::new(record.clone()), logs: taken.logs };
             parcel.file(&self.spool, name, Stage::Scratch, stage)?;
             if run.is_accounted {
-                self.ledger.add(&record)?;
+                self.ledger.add(&record, Facts::Final)?;
             }
         }
         fs::remove_file(self.spool.entry(Stage::Incoming, name))
@@ -146,6 +151,7 @@ impl Collector {
                 ended_at: record.ended_at,
                 restarted_at: run.restarted_at,
                 only_if_failed: !run.has_failed(),
+                only_open: false,
                 settle: self.settings.settle,
                 cut_size: self.settings.cut_size.as_u64(),
                 rules_dir: self.rules_dir.clone(),
@@ -171,7 +177,7 @@ impl Collector {
         for (name, mut record, logs) in held {
             if add_accounted(&mut record, &accounted) {
                 add_dead_node(&mut record, true, &dead_nodes);
-                self.ledger.add(&record)?;
+                self.ledger.add(&record, Facts::Final)?;
             } else if config.has_accounting && Utc::now() - end(&record) < LONGEST_HOLD {
                 continue;
             }

@@ -19,9 +19,18 @@ pub struct Ledger {
     runs: Mutex<BTreeSet<Key>>,
 }
 
-fn key(record: &JobRecord) -> Key {
+/// A run that went with provisional facts is sent again with the final ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Facts {
+    Final,
+    /// The controller's, while the accounting database is down.
+    Provisional,
+}
+
+fn key(record: &JobRecord, facts: Facts) -> Key {
     let [start, end] = [record.started_at, record.ended_at].map(|time| time.unwrap_or_default().timestamp());
-    (end, format!("{} {start} {}", record.job_id, record.state.map_or("", JobState::as_str)))
+    let doubt = if facts == Facts::Provisional { "?" } else { "" };
+    (end, format!("{} {start} {}{doubt}", record.job_id, record.state.map_or("", JobState::as_str)))
 }
 
 fn line((end, run): &Key) -> String {
@@ -36,12 +45,12 @@ impl Ledger {
         Self { runs: Mutex::new(text.lines().filter_map(parse).collect()), path }
     }
 
-    pub fn contains(&self, record: &JobRecord) -> bool {
-        self.runs().contains(&key(record))
+    pub fn contains(&self, record: &JobRecord, facts: Facts) -> bool {
+        [facts, Facts::Final].iter().any(|&facts| self.runs().contains(&key(record, facts)))
     }
 
-    pub fn add(&self, record: &JobRecord) -> io::Result<()> {
-        let (mut runs, key) = (self.runs(), key(record));
+    pub fn add(&self, record: &JobRecord, facts: Facts) -> io::Result<()> {
+        let (mut runs, key) = (self.runs(), key(record, facts));
         File::options().create(true).append(true).open(&self.path)?.write_all(line(&key).as_bytes())?;
         runs.insert(key);
         Ok(())

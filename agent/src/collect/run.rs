@@ -29,7 +29,7 @@ pub struct Run {
 impl Run {
     /// `queued` and `accounted` may list other jobs too.
     pub fn join(ending: Ending, queued: &[Listed], accounted: &[Listed]) -> Self {
-        let Ending { ended_at, record, launch } = ending;
+        let Ending { ended_at, record, launch, .. } = ending;
         let mut run = Self {
             record,
             launch,
@@ -191,7 +191,7 @@ mod tests {
 
     fn join(end: i64, exit_code: i32, queued: &[Listed], accounted: &[Listed]) -> Run {
         let Listed { record, launch } = listed(json!({"ended_at": at(end), "exit_code": exit_code}));
-        Run::join(Ending { ended_at: at(end), record, launch }, queued, accounted)
+        Run::join(Ending { ended_at: at(end), record, launch, is_listed: false }, queued, accounted)
     }
 
     #[test]
@@ -225,7 +225,11 @@ mod tests {
         let join = |run: &Listed, queued: &[Listed], accounted: &[Listed]| {
             let record = JobRecord { state: None, ..run.record.clone() };
             let ended_at = record.ended_at.unwrap() + TimeDelta::milliseconds(900);
-            Run::join(Ending { ended_at, record, launch: Launch::default() }, queued, accounted)
+            Run::join(
+                Ending { ended_at, record, launch: Launch::default(), is_listed: false },
+                queued,
+                accounted,
+            )
         };
         let queued = [second.clone()];
         let run = join(&first, &queued, &[]);

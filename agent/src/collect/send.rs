@@ -10,9 +10,9 @@ use serde_json::Value;
 use ureq::http::StatusCode;
 
 use super::log_file::LogFile;
+use super::marks::Mark;
 use super::parcel::{Parcel, ParcelLog};
-use super::service::Collector;
-use super::spool::Stage;
+use super::spool::{Spool, Stage};
 use crate::client::{Client, ClientError, CompressedLog};
 
 /// No more than the server lists errors for.
@@ -29,6 +29,11 @@ pub struct SendCursor {
 }
 
 impl SendCursor {
+    /// Starts with the first parcel whose name sorts after this one.
+    pub fn after(name: String) -> Self {
+        Self { last_tried: name, batch_size: 1 }
+    }
+
     fn next(&mut self, mut names: Vec<String>) -> Vec<String> {
         let tried = names.partition_point(|name| *name <= self.last_tried);
         names.rotate_left(tried);
@@ -42,14 +47,23 @@ impl SendCursor {
     }
 }
 
-impl Collector {
+pub struct Sender<'a> {
+    pub spool: &'a Spool,
+    pub client: &'a Client,
+    pub catalogue: &'a Catalogue,
+    /// The cluster's name in rapsheet, if it is not the one in the parcels.
+    pub cluster: Option<&'a ClusterName>,
+}
+
+impl Sender<'_> {
     /// Sends one batch, and says whether there was any.
-    pub(super) fn send(&self, cursor: &mut SendCursor) -> anyhow::Result<bool> {
+    pub fn send(&self, cursor: &mut SendCursor) -> anyhow::Result<bool> {
         let names = cursor.next(self.spool.list(Stage::Outbox)?);
         if names.is_empty() {
             return Ok(false);
         }
         let sent = self.send_batch(&names);
+        self.spool.mark(Mark::Attempt, sent.as_ref().err());
         cursor.report(sent.is_ok());
         sent.map(|()| true)
     }
@@ -57,7 +71,7 @@ impl Collector {
     fn send_batch(&self, names: &[String]) -> anyhow::Result<()> {
         let mut runs = Vec::new();
         for name in names {
-            match Parcel::load(&self.spool, Stage::Outbox, name)? {
+            match Parcel::load(self.spool, Stage::Outbox, name)? {
                 Some(Parcel::Run { mut record, logs }) => {
                     record.cluster = self.cluster(record.cluster);
                     runs.push((name, record, logs));
@@ -85,6 +99,9 @@ impl Collector {
             }
             outcome => outcome?,
         };
+        if outcome.stored > 0 {
+            self.spool.mark(Mark::Upload, None);
+        }
         for (line, (name, record, logs)) in (1..).zip(&runs) {
             let refusal = match outcome.errors.iter().find(|rejected| rejected.line == line) {
                 Some(rejected) => Some(format!("the server refused its facts: {rejected}")),
@@ -117,7 +134,7 @@ impl Collector {
         let mut refusals = Vec::new();
         for (index, log) in logs.iter().enumerate() {
             let file = File::open(Parcel::log_path(folder, index)).map_err(anyhow::Error::from);
-            let Err(error) = file.and_then(|file| send_log(&self.client, &self.catalogue, record, log, file))
+            let Err(error) = file.and_then(|file| send_log(self.client, self.catalogue, record, log, file))
             else {
                 continue;
             };
@@ -143,7 +160,7 @@ impl Collector {
     }
 
     fn cluster(&self, slurms_name: ClusterName) -> ClusterName {
-        self.settings.cluster.clone().unwrap_or(slurms_name)
+        self.cluster.cloned().unwrap_or(slurms_name)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,9 @@ use rapsheet_ingest::Catalogue;
 
 use super::follow::Follower;
 use super::ledger::Ledger;
+use super::paths::Paths;
 use super::readers::Readers;
-use super::send::SendCursor;
+use super::send::{SendCursor, Sender};
 use super::settings::Settings;
 use super::spool::{Spool, Stage};
 use crate::client;
@@ -28,6 +30,7 @@ pub struct Collector {
     pub(super) client: Client,
     pub(super) spool: Spool,
     pub(super) ledger: Ledger,
+    pub(super) paths: Mutex<Paths>,
     pub(super) readers: Readers,
     _lock: File,
 }
@@ -46,6 +49,7 @@ impl Collector {
         Ok(Self {
             _lock: spool.claim()?,
             ledger: Ledger::open(spool.file("ledger")),
+            paths: Paths::open(spool.file("paths.json")).into(),
             readers: Readers::default(),
             rules_dir: rules_dir.map(std::path::absolute).transpose()?,
             catalogue,
@@ -77,6 +81,7 @@ impl Collector {
             }
             scope.spawn(|| repeat(round, "ask the accounting database", || self.release_held()));
             scope.spawn(|| repeat(self.settings.sweep_interval.max(IDLE), "sweep", || self.sweep()));
+            scope.spawn(|| self.keep_polling());
             repeat(round, "read the spool", || Ok(self.gather(scope)?))
         })
     }
@@ -100,10 +105,23 @@ impl Collector {
         }
         warn_if_failed("ask the accounting database", self.release_held());
         let mut cursor = SendCursor::default();
-        while self.send(&mut cursor)? {}
-        let refused = self.spool.list(Stage::Refused)?.len().saturating_sub(refused_before);
-        ensure!(refused == 0, "{refused} set aside in {}", self.spool.folder(Stage::Refused).display());
-        Ok(())
+        while self.sender().send(&mut cursor)? {}
+        self.spool.ensure_none_refused_since(refused_before)
+    }
+
+    fn sender(&self) -> Sender<'_> {
+        let Self { spool, client, catalogue, settings, .. } = self;
+        Sender { spool, client, catalogue, cluster: settings.cluster.as_ref() }
+    }
+
+    fn keep_polling(&self) -> ! {
+        loop {
+            // A sweep meets the same errors, and warns of them less often.
+            if let Err(error) = self.poll() {
+                tracing::debug!("cannot ask for ended jobs: {error:#}");
+            }
+            thread::sleep(self.settings.poll_interval.max(IDLE));
+        }
     }
 
     fn keep_following(&self, round: Duration) -> ! {
@@ -116,7 +134,7 @@ impl Collector {
         let delays = || client::backoff().without_max_times().build();
         let mut backoff = delays();
         loop {
-            match self.send(&mut cursor) {
+            match self.sender().send(&mut cursor) {
                 Ok(true) => backoff = delays(),
                 Ok(false) => thread::sleep(IDLE),
                 Err(error) => {

@@ -11,7 +11,7 @@ pub const DEFAULT_CUT_SIZE: &str = "64MiB";
 /// What a site can set of the collector.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Settings {
-    /// The directory shared with the epilog, on a local disk
+    /// Where jobs wait to be sent, on a local disk; the epilog writes there too
     #[arg(long, env = "RAPSHEET_SPOOL", value_name = "DIR", default_value = DEFAULT_SPOOL)]
     pub spool: PathBuf,
 
@@ -46,6 +46,11 @@ pub struct Settings {
     #[arg(long, env = "RAPSHEET_SWEEP_INTERVAL", value_name = "TIME", default_value = "2m")]
     #[arg(value_parser = humantime::parse_duration)]
     pub sweep_interval: Duration,
+
+    /// How often to ask for jobs that have just ended, where no epilog tells of them
+    #[arg(long, env = "RAPSHEET_POLL_INTERVAL", value_name = "TIME", default_value = "10s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub poll_interval: Duration,
 
     /// Follow these files of the nodes' syslog, such as /var/log/hosts/*.log
     #[arg(long, env = "RAPSHEET_SYSLOG", value_name = "GLOB,...", value_delimiter = ',')]

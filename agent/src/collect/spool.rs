@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
+use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use strum::{IntoStaticStr, VariantArray};
@@ -41,24 +42,36 @@ impl Spool {
         Self { root: root.to_owned() }
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o755).create(&self.root)?;
+        let create = |&stage| DirBuilder::new().recursive(true).mode(0o700).create(self.folder(stage));
+        Stage::VARIANTS.iter().try_for_each(create)
+    }
+
     /// Creates the folders, and keeps other collectors out for as long as the returned file is open.
     pub fn claim(&self) -> anyhow::Result<File> {
         let context = || format!("cannot use {} as the spool", self.root.display());
-        DirBuilder::new().recursive(true).mode(0o755).create(&self.root).with_context(context)?;
-        // Private, since whoever can open it can lock it.
-        let lock = File::options().create(true).append(true).mode(0o600).open(self.file("lock"));
-        let lock = lock.with_context(context)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("another collector is using {}", self.root.display()),
-            locked => locked.with_context(context)?,
-        }
-        if self.folder(Stage::Scratch).exists() {
-            fs::remove_dir_all(self.folder(Stage::Scratch)).with_context(context)?;
-        }
-        for &stage in Stage::VARIANTS {
-            DirBuilder::new().recursive(true).mode(0o700).create(self.folder(stage)).with_context(context)?;
-        }
+        self.create().with_context(context)?;
+        let lock = self.try_lock().with_context(context)?;
+        let lock = lock.with_context(|| format!("another collector is using {}", self.root.display()))?;
+        fs::remove_dir_all(self.folder(Stage::Scratch)).and_then(|()| self.create()).with_context(context)?;
         Ok(lock)
+    }
+
+    /// `None` while a collector runs, or a hook sends.
+    pub fn try_lock(&self) -> io::Result<Option<File>> {
+        // Private, since whoever can open it can lock it.
+        let lock = File::options().create(true).append(true).mode(0o600).open(self.file("lock"))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            // A home on Lustre may have no locks. Two senders at once lose nothing.
+            Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported => Err(error),
+            _ => Ok(Some(lock)),
+        }
     }
 
     /// Lets the user that slurmctld runs as, and no other, add endings. Whoever can write an ending
@@ -92,13 +105,21 @@ impl Spool {
     /// Adds an ending. It is not synced: a disk must not hold up the epilog, and a sweep finds what a
     /// power cut loses.
     pub fn add_ending(&self, ending: &Ending) -> io::Result<()> {
-        let name = format!("{}-{}", ending.ended_at.timestamp_micros(), ending.record.job_id);
         let folder = self.folder(Stage::Incoming);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(&serde_json::to_vec(ending)?)?;
-        file.persist(folder.join(name))?;
+        file.persist(self.entry_of(ending))?;
         Ok(())
+    }
+
+    /// For an ending that nothing will look for again.
+    pub fn add_ending_durably(&self, ending: &Ending) -> io::Result<()> {
+        write_json(&self.entry_of(ending), ending)
+    }
+
+    fn entry_of(&self, Ending { ended_at, record, .. }: &Ending) -> PathBuf {
+        self.entry(Stage::Incoming, &format!("{}-{}", ended_at.timestamp_micros(), record.job_id))
     }
 
     /// An empty folder in which to fill the parcel `name`.
@@ -135,6 +156,13 @@ impl Spool {
         self.advance(name, stage, Stage::Refused)
     }
 
+    /// `before` is how many entries had been set aside earlier.
+    pub fn ensure_none_refused_since(&self, before: usize) -> anyhow::Result<()> {
+        let refused = self.list(Stage::Refused)?.len().saturating_sub(before);
+        ensure!(refused == 0, "{refused} set aside in {}", self.folder(Stage::Refused).display());
+        Ok(())
+    }
+
     pub fn free_bytes(&self) -> io::Result<u64> {
         let disk = nix::sys::statvfs::statvfs(&self.root)?;
         Ok(disk.blocks_available().saturating_mul(disk.fragment_size()))
@@ -152,6 +180,11 @@ impl Spool {
 /// The job id in an entry's name.
 pub fn job_of(name: &str) -> &str {
     name.split_once('-').map_or(name, |(_time, job)| job)
+}
+
+/// The time in an entry's name.
+pub fn time_of(name: &str) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp_micros(name.split_once('-')?.0.parse().ok()?)
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {

@@ -1,4 +1,4 @@
-//! Catches the jobs that the epilog missed, and records drains and returns.
+//! Catches the jobs that the epilog or the polls missed, and records drains and returns.
 
 use std::collections::HashSet;
 
@@ -6,12 +6,13 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use rapsheet_ingest::job::{EventKind, EventRecord};
 use serde::{Deserialize, Serialize};
 
-use super::ending::Ending;
+use super::ledger::Facts;
+use super::marks::Mark;
 use super::parcel::Parcel;
 use super::service::Collector;
 use super::slurm;
-use super::slurm::{Config, Listed};
-use super::spool::{Stage, job_of, read_json, write_json};
+use super::slurm::Config;
+use super::spool::{Stage, read_json, write_json};
 
 const PROGRESS_FILE: &str = "sweep.json";
 /// Each sweep looks this far behind the last, since records can reach the database late.
@@ -26,20 +27,62 @@ struct Progress {
     events_until: Option<DateTime<Utc>>,
     /// The events of the last sweep: with accounting those of its span, otherwise the open outages.
     events: Vec<EventRecord>,
+    /// When Slurm last listed the jobs.
+    answered_at: Option<DateTime<Utc>>,
+    #[serde(default)]
+    gaps: Vec<Gap>,
+}
+
+/// A time without sweeps. If the database was down in it, the controller hands over its records only some
+/// time after the database answers again. So the gap is swept a second time.
+#[derive(Serialize, Deserialize)]
+struct Gap {
+    from: DateTime<Utc>,
+    to: DateTime<Utc>,
+}
+
+impl Progress {
+    fn note_answer(&mut self, now: DateTime<Utc>) {
+        let last = self.answered_at.replace(now);
+        self.gaps.extend(last.filter(|&from| now - from > OVERLAP / 2).map(|from| Gap { from, to: now }));
+    }
+
+    fn go_back_over_gaps(&mut self, now: DateTime<Utc>) {
+        for gap in self.gaps.extract_if(.., |gap| now - gap.to >= OVERLAP / 2) {
+            self.jobs_until = self.jobs_until.min(Some(gap.from));
+            self.events_until = self.events_until.min(Some(gap.from));
+        }
+    }
 }
 
 impl Collector {
     pub(super) fn sweep(&self) -> anyhow::Result<()> {
+        let outcome = self.sweep_all();
+        self.spool.mark(Mark::Sweep, outcome.as_ref().err());
+        outcome
+    }
+
+    fn sweep_all(&self) -> anyhow::Result<()> {
         let config = slurm::config()?;
         if let Some(Err(error)) = config.slurm_uid.map(|uid| self.spool.admit(uid)) {
             tracing::warn!("cannot give the spool to Slurm's user, so the epilog may fail: {error}");
         }
         let path = self.spool.file(PROGRESS_FILE);
         let mut progress: Progress = read_json(&path).unwrap_or_default();
+        progress.go_back_over_gaps(Utc::now());
+        let paths = self.remember_paths(config);
         let jobs = self.sweep_jobs(config, &mut progress);
         let events = self.sweep_events(config, &mut progress);
         write_json(&path, &progress)?;
-        jobs.and(events)
+        jobs.and(events).and(paths)
+    }
+
+    fn remember_paths(&self, config: &Config) -> anyhow::Result<()> {
+        if config.has_accounting && !self.hears_epilog() {
+            let jobs = slurm::started_jobs(&config.cluster)?;
+            self.paths().remember(jobs)?;
+        }
+        Ok(())
     }
 
     fn sweep_jobs(&self, config: &Config, progress: &mut Progress) -> anyhow::Result<()> {
@@ -52,26 +95,15 @@ impl Collector {
         } else {
             (latest, slurm::ended_jobs(&config.cluster)?)
         };
-        let waiting = [self.spool.list(Stage::Incoming)?, self.spool.list(Stage::Held)?].concat();
-        let waiting: HashSet<&str> = waiting.iter().map(|name| job_of(name)).collect();
-        let mut until = to;
-        for Listed { record, launch } in runs {
-            let Some(ended_at) = record.ended_at.filter(|end| (from..=to).contains(end)) else { continue };
-            if self.ledger.contains(&record) {
-                continue;
-            }
-            if waiting.contains(record.job_id.job()) {
-                // The entry may be another run's, so this one stays in sight.
-                until = until.min(ended_at + OVERLAP);
-            } else {
-                tracing::debug!("the sweep found job {}", record.job_id);
-                let ending = Ending { ended_at, record, launch };
-                self.spool.add_ending(&ending)?;
-                self.ledger.add(&ending.record)?;
-            }
+        let put_off = self.note_ended(runs, from..=to, Facts::Final)?;
+        progress.jobs_until = Some(put_off.map_or(to, |end| to.min(end + OVERLAP)));
+        progress.note_answer(latest);
+        let out_of_sight = progress.gaps.iter().map(|gap| gap.from - OVERLAP).fold(from, Ord::min);
+        // A job that was last seen before a long pause may have ended in any part of it.
+        if to == latest {
+            self.paths().forget_before(out_of_sight);
         }
-        progress.jobs_until = Some(until);
-        Ok(self.ledger.forget_before(from)?)
+        Ok(self.ledger.forget_before(out_of_sight)?)
     }
 
     fn sweep_events(&self, config: &Config, progress: &mut Progress) -> anyhow::Result<()> {

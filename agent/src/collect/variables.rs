@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{env, fs};
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rapsheet_ingest::job::{ClusterName, JobRecord, JobState};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
+use regex::Regex;
 
 /// An environment. A variable with no value counts as unset.
 pub struct Variables(HashMap<OsString, OsString>);
@@ -31,6 +32,11 @@ impl Variables {
         self.text(name)?.trim().parse().ok()
     }
 
+    /// Seconds since 1970, of which 0 stands for no time.
+    fn time(&self, name: &str) -> Option<DateTime<Utc>> {
+        DateTime::from_timestamp(self.parse(name).filter(|&seconds| seconds > 0)?, 0)
+    }
+
     /// The job that this environment belongs to, under any of the schedulers.
     pub fn record(&self, cluster: &ClusterName) -> Option<JobRecord> {
         // Slurm comes first, since it can set PBS's variables too.
@@ -45,7 +51,6 @@ impl Variables {
         let is_leader = self.parse::<u32>("SLURM_HET_JOB_OFFSET") == Some(0);
         let whole_job = if is_leader { self.parse("SLURM_HET_JOB_NODELIST") } else { None };
         let nodes: Option<Hostlist> = whole_job.or_else(|| self.parse("SLURM_JOB_NODELIST"));
-        let started_at = self.parse("SLURM_JOB_START_TIME").filter(|&seconds| seconds > 0);
         Some(JobRecord {
             job_alias: pair("SLURM_ARRAY_JOB_ID", '_', "SLURM_ARRAY_TASK_ID")
                 .or_else(|| pair("SLURM_HET_JOB_ID", '+', "SLURM_HET_JOB_OFFSET")),
@@ -55,7 +60,7 @@ impl Variables {
             account: self.text("SLURM_JOB_ACCOUNT"),
             nodes,
             task_count: self.parse("SLURM_NTASKS"),
-            started_at: started_at.and_then(|seconds| DateTime::from_timestamp(seconds, 0)),
+            started_at: self.time("SLURM_JOB_START_TIME"),
             ..JobRecord::new(cluster, self.parse("SLURM_JOB_ID")?)
         })
     }
@@ -83,9 +88,17 @@ impl Variables {
             Some(index @ 1..) => format!("{job}_{index}"),
             _ => job,
         };
-        let nodes = match self.text("LSB_MCPU_HOSTS") {
-            Some(hosts_and_slots) => hostlist(hosts_and_slots.split_whitespace().step_by(2)),
-            None => self.text("LSB_HOSTS").and_then(|hosts| hostlist(hosts.split_whitespace())),
+        let (nodes, cpus) = match self.text("LSB_MCPU_HOSTS") {
+            Some(hosts_and_slots) => {
+                let words = || hosts_and_slots.split_whitespace();
+                let slots = words().skip(1).step_by(2).filter_map(|slots| slots.parse().ok());
+                (hostlist(words().step_by(2)), slots.reduce(u32::saturating_add))
+            }
+            None => {
+                let hosts = self.text("LSB_HOSTS").unwrap_or_default();
+                let slots = hosts.split_whitespace().map(|_| 1).reduce(u32::saturating_add);
+                (hostlist(hosts.split_whitespace()), slots)
+            }
         };
         let exit_code = self.parse("LSB_JOBEXIT_STAT").map(exit_code_of);
         Some(JobRecord {
@@ -93,11 +106,28 @@ impl Variables {
             name: self.text("LSB_JOBNAME"),
             partition: self.text("LSB_QUEUE"),
             account: self.text("LSB_PROJECT_NAME"),
+            cpus,
+            gpus: self.lsf_gpus(nodes.as_ref(), cpus),
             nodes,
+            started_at: self.time("LSB_JOB_START_TIME"),
             state: exit_code.and_then(|code| self.lsf_state(code)),
             exit_code,
             ..JobRecord::new(cluster, job_id.parse().ok()?)
         })
+    }
+
+    /// LSF counts GPUs for each host, unless it says otherwise. A request in several parts gives no total.
+    fn lsf_gpus(&self, nodes: Option<&Hostlist>, tasks: Option<u32>) -> Option<u32> {
+        let request = self.text("LSB_EFFECTIVE_RSRCREQ").filter(|request| !request.contains('{'))?;
+        let pattern =
+            Regex::new(r"rusage\[[^\]]*\bngpus_physical=([0-9]+)[.0-9]*(/task|/job)?").expect("valid");
+        let found = pattern.captures(&request)?;
+        let times = match found.get(2).map(|unit| unit.as_str()) {
+            Some("/job") => 1,
+            Some(_) => tasks?,
+            None => nodes?.len().try_into().ok()?,
+        };
+        found[1].parse::<u32>().ok()?.checked_mul(times)
     }
 
     /// The state, where LSF says more than the exit code does.
@@ -204,6 +234,22 @@ mod tests {
             &[("PBS_JOBID", "12[3].pbs.example.org"), ("PBS_NODEFILE", file.path().to_str().unwrap())],
             &json!({"job_id": "12_3", "nodes": "n[2-3]", "task_count": 4}),
         );
+    }
+
+    #[test]
+    fn an_lsf_job_has_the_cpus_and_gpus_of_all_its_hosts() {
+        for hosts in [("LSB_MCPU_HOSTS", "n1 2 n2 1 "), ("LSB_HOSTS", "n1 n1 n2")] {
+            for (request, gpus) in [
+                ("select[(ngpus>0)] rusage[mem=64.00:ngpus_physical=4.00] span[ptile=2]", json!(8)),
+                ("rusage[ngpus_physical=4.00/host]", json!(8)),
+                ("rusage[ngpus_physical=2.00/task:mem=64.00]", json!(6)),
+                ("1*{select[LN]} + 2*{rusage[ngpus_physical=4.00]}", Value::Null),
+                ("rusage[mem=64.00]", Value::Null),
+            ] {
+                let job = [("LSB_JOBID", "90"), hosts, ("LSB_EFFECTIVE_RSRCREQ", request)];
+                check(&job, &json!({"cpus": 3, "gpus": gpus}));
+            }
+        }
     }
 
     #[test]

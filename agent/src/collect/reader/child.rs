@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::CString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -25,6 +26,7 @@ pub fn serve() -> anyhow::Result<()> {
     let catalogue =
         request.rules_dir.as_deref().map_or_else(|| Ok(Catalogue::builtin()), Catalogue::with_site_rules)?;
     let readable = match become_owner(request.uid, request.gid) {
+        Ok(()) if request.only_open => open_any(&request)?,
         Ok(()) => read(&request, &catalogue)?,
         Err(error) => {
             send(&Message::Problem(format!("cannot become uid {}: {error:#}", request.uid)))?;
@@ -50,6 +52,16 @@ pub(super) fn become_owner(uid: u32, gid: Option<u32>) -> anyhow::Result<()> {
     }
     unistd::setgid(gid)?;
     Ok(unistd::setuid(uid)?)
+}
+
+fn open_any(request: &Request) -> io::Result<bool> {
+    for path in request.streams.iter().flatten().map(Path::new) {
+        match find::open(path, request.uid) {
+            Ok(_) => return Ok(true),
+            Err(problem) => send(&Message::Problem(format!("{} {problem}", path.display())))?,
+        }
+    }
+    Ok(false)
 }
 
 /// Says whether any log could be read.

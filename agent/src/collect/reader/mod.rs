@@ -46,6 +46,9 @@ pub struct Request {
     pub restarted_at: Option<DateTime<Utc>>,
     /// Take the logs only if a scan of them shows a failure.
     pub only_if_failed: bool,
+    /// Take nothing, and only see whether a stream can be opened.
+    #[serde(default)]
+    pub only_open: bool,
     pub settle: Duration,
     pub cut_size: u64,
     pub rules_dir: Option<PathBuf>,

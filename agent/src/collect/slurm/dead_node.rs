@@ -49,7 +49,9 @@ impl<'a> DeadNodes<'a> {
     pub fn of(&self, run: &JobRecord) -> Option<NodeName> {
         let (end, cluster) = (run.ended_at?, &self.config.cluster);
         let log = self.controller_log.get_or_init(|| {
-            let tail = self.config.controller_log.as_deref().map(read_tail).transpose();
+            // A login node does not have it.
+            let path = self.config.controller_log.as_deref().filter(|path| path.exists());
+            let tail = path.map(read_tail).transpose();
             or_warn(tail.map_err(anyhow::Error::from)).unwrap_or_default()
         });
         let in_run = |event: &&EventRecord| {

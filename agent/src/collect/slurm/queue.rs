@@ -35,6 +35,7 @@ const COLUMNS: [&str; 21] = [
     "Account",
     "tres-alloc",
 ];
+const ENDED_STATES: &str = "BF,CA,CD,DL,F,NF,OOM,PR,TO";
 /// Slurm's "no value" and "infinite" are the two largest.
 const LARGEST_NUMBER: u32 = u32::MAX - 2;
 
@@ -51,7 +52,12 @@ pub fn queued_jobs<'a>(
 }
 
 pub fn ended_jobs(cluster: &ClusterName) -> anyhow::Result<Vec<Listed>> {
-    list(cluster, &["--states=BF,CA,CD,DL,F,NF,OOM,PR,TO"])
+    list(cluster, &[&format!("--states={ENDED_STATES}")])
+}
+
+/// Those that run, and those that the controller remembers to have ended.
+pub fn started_jobs(cluster: &ClusterName) -> anyhow::Result<Vec<Listed>> {
+    list(cluster, &[&format!("--states=R,S,CG,{ENDED_STATES}")])
 }
 
 pub fn running_jobs(cluster: &ClusterName) -> anyhow::Result<Vec<Listed>> {
