@@ -40,6 +40,11 @@ impl Error {
     pub fn bad_input(cause: impl std::fmt::Display) -> Self {
         Self::BadInput(cause.to_string())
     }
+
+    /// A page shows this at the form's field of that name.
+    pub fn in_field(name: &str, cause: impl std::fmt::Display) -> Self {
+        Self::BadInput(format!("`{name}`: {cause}"))
+    }
 }
 
 impl From<LineError> for Error {

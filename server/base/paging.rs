@@ -18,6 +18,14 @@ pub struct List<T> {
     pub next: Option<String>,
 }
 
+impl<T> List<T> {
+    /// `next` is the sort key after which the next page starts.
+    pub fn new(items: Vec<T>, next: Option<impl Serialize>) -> Self {
+        let cursor = |key| hex::encode(serde_json::to_vec(&key).expect("a sort key is plain data"));
+        Self { items, next: next.map(cursor) }
+    }
+}
+
 /// Which page of a list is wanted. Extract it as a `Query` of its own.
 #[derive(Debug, Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -30,6 +38,10 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub fn first(limit: u32) -> Self {
+        Self { limit: Some(limit), cursor: None }
+    }
+
     pub fn limit(&self) -> usize {
         self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT) as usize
     }
@@ -52,8 +64,8 @@ impl Paging {
     pub fn page<T, K: Serialize>(&self, mut items: Vec<T>, key: impl Fn(&T) -> K) -> List<T> {
         let more = items.len() > self.limit();
         items.truncate(self.limit());
-        let next = if more { items.last().map(|last| cursor(&key(last))) } else { None };
-        List { items, next }
+        let next = if more { items.last().map(key) } else { None };
+        List::new(items, next)
     }
 
     /// A page of a list that is whole in memory.
@@ -62,8 +74,4 @@ impl Paging {
         let items = all.into_iter().skip(skipped).take(self.limit() + 1).collect();
         Ok(self.page(items, |_| skipped + self.limit()))
     }
-}
-
-fn cursor(key: &impl Serialize) -> String {
-    hex::encode(serde_json::to_vec(key).expect("a sort key is plain data"))
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use strum::VariantNames;
 
 use super::error::{Error, Result};
+use super::text::format::shortened;
 
 /// A form sends a blank for a field that was left alone, and so does a script's unset variable.
 pub fn filled(value: &str) -> Option<&str> {
@@ -31,8 +32,19 @@ pub fn moment(text: &str) -> Option<DateTime<Utc>> {
 }
 
 pub fn parsed<T: FromStr<Err: Display>>(name: &str, value: &Option<String>) -> Result<Option<T>> {
-    let parse = |text: &str| text.parse().map_err(|error| Error::BadInput(format!("`{name}`: {error}")));
-    given(value).map(parse).transpose()
+    given(value).map(|text| field(name, text)).transpose()
+}
+
+pub fn field<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|error| Error::in_field(name, error))
+}
+
+/// A misspelt filter would otherwise let everything through.
+pub fn refuse_unknown(query: &str, known: &[&str]) -> Result<()> {
+    let mut names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
+    let Some(name) = names.find(|name| !known.contains(&&**name)) else { return Ok(()) };
+    let (name, known) = (shortened(&name, 40), known.iter().unique().join(", "));
+    Err(Error::BadInput(format!("there is no parameter {name:?} here; there are: {known}")))
 }
 
 /// The column that `sort` names, and whether a `-` asks for descending order.

@@ -8,13 +8,13 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::assessments::{Freshness, Query};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::paging::{List, Paging};
-use crate::base::params::given;
+use crate::base::params::{given, parsed};
 use crate::clusters;
 use crate::clusters::Cluster;
 use crate::clusters::scope::Scope;
-use crate::dashboard::Sources;
+use crate::dashboard::{Sources, offenders};
 use crate::jobs::detail::{JobView, RunChoice};
 use crate::jobs::list::{Filter, JobSummary};
 use crate::jobs::{detail, failed_runs, list};
@@ -77,15 +77,41 @@ pub async fn jobs(
     paging: &Paging,
     recency: Recency,
 ) -> Result<List<JobSummary>> {
+    let filter = &with_cited_runs(sources, filter, recency).await?;
     // Only then does a revision change which runs are listed.
     if filter.blame.is_some() {
         wait_for_list(sources, filter, recency).await?;
     }
-    let mut jobs = list::list(&sources.db, &sources.names, &sources.limits, filter, paging, None).await?.list;
+    let mut jobs = list::list(&sources.db, &sources.names, &sources.limits, filter, paging).await?;
     if filter.blame.is_none() {
         refresh(sources, jobs.items.iter_mut().collect(), recency).await?;
     }
     Ok(jobs)
+}
+
+/// The filter, with the runs that its `finding` stands for.
+pub async fn with_cited_runs(sources: &Sources, filter: &Filter, recency: Recency) -> Result<Filter> {
+    let refuse = |field, why: &str| Err(Error::in_field(field, why));
+    let (key, cluster) = match (given(&filter.finding), given(&filter.cluster)) {
+        (None, _) if filter.days.is_some() => {
+            return refuse("days", "it goes with `finding`; use `from` and `to`");
+        }
+        (None, _) => return Ok(filter.clone()),
+        (Some(_), None) => return refuse("finding", "name its cluster too"),
+        (Some(key), Some(cluster)) => (key.replace(' ', "+"), clusters::get(&sources.db, cluster).await?),
+    };
+    let window = Query { to: parsed("to", &filter.to)?, days: filter.days, max_age: recency.max_age };
+    let freshness = if recency.is_for_page { Freshness::Stored } else { Freshness::Current };
+    let assessment = sources.assessments.get(&cluster, &window, freshness).await?;
+    let mut findings = assessment.findings.iter().chain(&assessment.gone);
+    let finding = findings.find(|finding| offenders::key(finding) == key);
+    let finding =
+        finding.ok_or_else(|| Error::NotFound(format!("no finding {key:?} stands in this window")))?;
+    Ok(Filter {
+        cited: Some(finding.runs.iter().map(|run| run.run_id).collect()),
+        to: None,
+        ..filter.clone()
+    })
 }
 
 /// Brings the blames of runs that were just read up to date.

@@ -24,8 +24,19 @@ pub struct FindingBrief {
     pub status: Status,
     pub reason: String,
     pub next_step: String,
+    /// The failures in evidence, which the job list gives for `finding=key`.
+    pub job_count: usize,
+    pub key: String,
     pub last_seen: DateTime<Utc>,
     pub out_since: Option<DateTime<Utc>>,
+}
+
+/// What the job list's `finding` calls it.
+pub fn key(finding: &Finding) -> String {
+    match finding.node_count - 1 {
+        0 => finding.nodes[0].to_string(),
+        others => format!("{}+{others}", finding.nodes[0]),
+    }
 }
 
 impl From<&Finding> for FindingBrief {
@@ -39,6 +50,8 @@ impl From<&Finding> for FindingBrief {
             status: finding.status,
             reason: finding.reason.clone(),
             next_step: finding.next_step.clone(),
+            job_count: finding.job_count,
+            key: key(finding),
             last_seen: finding.last_seen,
             out_since: finding.out_since,
         }

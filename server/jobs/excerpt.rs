@@ -1,12 +1,13 @@
 //! Any part of a log, with its cause and fallout marked.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::Diagnosis;
 use rapsheet_ingest::hide_secrets;
-use regex::Regex;
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use utoipa::{IntoParams, ToSchema};
@@ -179,13 +180,17 @@ impl<'a> MarkedLog<'a> {
     }
 }
 
-fn printable(bytes: &[u8]) -> String {
+pub(super) fn without_colours(bytes: &[u8]) -> Cow<'_, [u8]> {
     static COLOUR_CODE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]").expect("a valid pattern"));
+        LazyLock::new(|| Regex::new(r"\x1b[\[(][0-?]*[ -/]*[@-~]").expect("a valid pattern"));
+    COLOUR_CODE.replace_all(bytes, b"")
+}
+
+fn printable(bytes: &[u8]) -> String {
     const CONTROL_PICTURES: u32 = 0x2400;
     let visible = |c: char| match c {
         '\0'..' ' if c != '\t' => char::from_u32(CONTROL_PICTURES + c as u32).unwrap_or(c),
         _ => c,
     };
-    COLOUR_CODE.replace_all(bytes.to_str_lossy().trim_end_matches('\r'), "").chars().map(visible).collect()
+    without_colours(bytes).to_str_lossy().trim_end_matches('\r').chars().map(visible).collect()
 }

@@ -1,12 +1,14 @@
 //! Finds text in a log of any size, a bounded stretch at a time.
 
+use std::borrow::Cow;
+
 use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 use utoipa::{IntoParams, ToSchema};
 
-use super::excerpt::{LogLine, MarkedLog};
+use super::excerpt::{LogLine, MarkedLog, without_colours};
 use super::logs;
 use super::logs::{Chunk, Line};
 use crate::base::error::{Error, Result};
@@ -94,6 +96,10 @@ impl Finder {
     fn read(mut self, chunk: &Chunk, is_last: bool) -> Result<Self> {
         let mut text = std::mem::take(&mut self.carried);
         text.extend(chunk.bytes()?);
+        // It finds what the viewer shows.
+        if let Cow::Owned(plain) = without_colours(&text) {
+            text = plain;
+        }
         let open = text.rfind_byte(b'\n').map_or(0, |end| end + 1);
         self.carried = text[open.max(text.len().saturating_sub(CARRIED))..].to_vec();
         if !is_last && open + self.carried.len() == text.len() {

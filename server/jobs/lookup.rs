@@ -1,7 +1,10 @@
-//! Whether a word is a job's id or a user's name.
+//! Whether words are jobs' ids, or a user's name.
+
+use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
-use rapsheet_ingest::job::{JobId, JobState};
+use itertools::Itertools;
+use rapsheet_ingest::job::{InvalidJobId, JobId, JobState};
 use sqlx::PgPool;
 
 use crate::base::error::Result;
@@ -16,22 +19,41 @@ pub struct FoundJob {
     pub at: DateTime<Utc>,
 }
 
-/// The newest run of each job that has this id, and of each task if it is an array's.
-pub async fn jobs(db: &PgPool, id: &JobId, limit: i64) -> Result<Vec<FoundJob>> {
-    // In the C collation, what starts with `19_` lies below `19` and a backtick.
+/// Job ids as people list them: between commas, semicolons or blanks.
+pub struct JobIds(Vec<String>);
+
+impl FromStr for JobIds {
+    type Err = InvalidJobId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidJobId> {
+        let words =
+            text.split(|c: char| c.is_whitespace() || ",;".contains(c)).filter(|word| !word.is_empty());
+        words.map(|word| Ok(word.parse::<JobId>()?.job().to_owned())).try_collect().map(Self)
+    }
+}
+
+impl JobIds {
+    pub fn as_slice(&self) -> &[String] {
+        &self.0
+    }
+}
+
+/// All the runs of these jobs, and of their tasks.
+pub async fn run_ids(db: &PgPool, jobs: &JobIds) -> Result<Vec<i64>> {
+    let query =
+        sqlx::query_scalar!(r#"select id as "id!" from unnest($1::text[]) job, runs_of_job(job)"#, &jobs.0);
+    Ok(query.fetch_all(db).await?)
+}
+
+/// The newest run of each of these jobs, and of each of their tasks.
+pub async fn jobs(db: &PgPool, jobs: &JobIds, limit: i64) -> Result<Vec<FoundJob>> {
     let query = sqlx::query_as!(
         FoundJob,
-        r#"select distinct on (cluster_id, job_id) cluster_id, id as run_id, job_id, user_name, name,
-                  state as "state: JobState", at
-           from runs where id = any(array(
-               (select id from runs where job_id = $1 or job_alias = $1)
-               union all
-               (select id from runs where job_id > $1 || '_' and job_id < $1 || '`' order by job_id limit $2)
-               union all
-               (select id from runs where job_alias > $1 || '_' and job_alias < $1 || '`' order by job_alias limit $2)
-           ))
+        r#"select distinct on (cluster_id, job_id) cluster_id as "cluster_id!", id as "run_id!", job_id as "job_id!",
+                  user_name, name, state as "state: JobState", at as "at!"
+           from unnest($1::text[]) job, runs_of_job(job)
            order by cluster_id, job_id, coalesce(started_at, at) desc, id desc limit $2"#,
-        id.job(),
+        &jobs.0,
         limit,
     );
     Ok(query.fetch_all(db).await?)

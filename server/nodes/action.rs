@@ -12,6 +12,7 @@ use super::events::{NodeEvent, RecordedBy};
 use super::{Directory, Names, events};
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
+use crate::base::params;
 use crate::clusters::Cluster;
 
 #[derive(Debug, Default, Deserialize)]
@@ -59,11 +60,11 @@ pub async fn record(
     by: &str,
     action: &Action,
 ) -> Result<Recording> {
-    let hostlist: Hostlist = action.nodes.parse().map_err(Error::bad_input)?;
+    let hostlist: Hostlist = params::field("nodes", &action.nodes)?;
     let resolved = ResolvedNodes::checked(db, names, limits, cluster, &hostlist).await?;
-    let kind = action.kind.parse().map_err(|_| Error::BadInput("choose what happened".into()))?;
+    let kind = action.kind.parse().map_err(|_| Error::in_field("kind", "choose what happened"))?;
     if kind == EventKind::Note && action.note.trim().is_empty() {
-        return Err(Error::BadInput("a note needs its text".into()));
+        return Err(Error::in_field("note", "a note needs its text"));
     }
     let at = moment(&action.date, &action.time, cluster.time_zone, Utc::now())?;
     if resolved.needs_consent(&action.agreed) {
@@ -112,10 +113,11 @@ impl ResolvedNodes {
         cluster: &Cluster,
         typed: &Hostlist,
     ) -> Result<Self> {
-        limits.check_hosts(typed).map_err(Error::BadInput)?;
-        typed.hosts().try_for_each(|host| check_is_one_name(&host)).map_err(Error::BadInput)?;
+        let refuse = |why| Error::in_field("nodes", why);
+        limits.check_hosts(typed).map_err(refuse)?;
+        typed.hosts().try_for_each(|host| check_is_one_name(&host)).map_err(refuse)?;
         if typed.is_empty() {
-            return Err(Error::BadInput("name at least one node".into()));
+            return Err(refuse("name at least one node".into()));
         }
         Ok(Self::of(typed, &*names.directory(db, cluster).await?))
     }
@@ -153,15 +155,20 @@ impl ResolvedNodes {
 
 /// The past moment that a form gives in the zone. Both blank mean now.
 pub fn moment(date: &str, time: &str, zone: Tz, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
-    let refuse = |why: String| Error::BadInput(why);
+    let refuse = |why: String| Error::in_field("time", why);
+    let refuse_date = |why: String| Error::in_field("date", why);
     let today = now.with_timezone(&zone).date_naive();
     let day: NaiveDate = match date.trim() {
         "" => today,
-        date => date.parse().map_err(|_| refuse(format!("{date:?} is no date: write it as 2026-01-31")))?,
+        date => {
+            date.parse().map_err(|_| refuse_date(format!("{date:?} is no date: write it as 2026-01-31")))?
+        }
     };
+    if day > today {
+        return Err(refuse_date(format!("that day is still to come in {zone}")));
+    }
     let at = match time.trim() {
         "" if day == today => now,
-        "" if day > today => return Err(refuse(format!("that day is still to come in {zone}"))),
         "" => {
             return Err(refuse(format!(
                 "give the time on {day} too, or 23:59 if you do not know it: \
@@ -204,8 +211,8 @@ mod tests {
 
     #[test]
     fn what_is_no_single_past_moment_is_refused() {
-        assert!(moment("2025-10-26", "02:30").starts_with("clocks in Europe/Zurich changed"));
-        assert!(moment("2025-08-24", "").starts_with("give the time on 2025-08-24"));
+        assert!(moment("2025-10-26", "02:30").starts_with("`time`: clocks in Europe/Zurich changed"));
+        assert!(moment("2025-08-24", "").starts_with("`time`: give the time on 2025-08-24"));
         assert!(moment("2025-12-02", "").contains("still to come"));
         assert!(moment("24/8", "").contains("no date"));
         assert!(moment("", "noon").contains("no time"));

@@ -1,9 +1,11 @@
 //! A cluster's nodes, in memory.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::{LazyLock, OnceLock};
 
 use itertools::Itertools;
 use rapsheet_ingest::nodes::{Aliases, Location, NodeName};
+use regex::Regex;
 
 use super::NameRow;
 use super::aliases::Link;
@@ -35,6 +37,7 @@ pub struct Directory {
     by_name: HashMap<NodeName, usize>,
     by_stem: HashMap<String, usize>,
     by_nid: HashMap<u32, usize>,
+    by_guess: OnceLock<HashMap<String, Vec<usize>>>,
     /// Indexed by a name's id less `first_id`: findings look up millions.
     by_id: Vec<Option<u32>>,
     first_id: i32,
@@ -45,14 +48,16 @@ pub struct Directory {
 impl Directory {
     pub(super) fn new(names: &[NameRow], links: &[Link]) -> Self {
         let grouping = Grouping::new(names, links);
-        let stored_ids: HashMap<_, _> = names.iter().map(|row| (row.name.clone(), row.id)).collect();
+        let groups = grouping.groups().filter(|rows| rows.iter().any(|row| !row.deleted)).collect_vec();
+        let stored_ids: HashMap<_, _> =
+            groups.iter().flatten().map(|row| (row.name.clone(), row.id)).collect();
         let twins = Aliases::new(Vec::new(), grouping.xc_row_width);
         // A twin that is stored is in the group already, or was kept out of it.
         let unstored_twin =
             |name: &NodeName| twins.xc_twin(name).filter(|twin| !stored_ids.contains_key(twin));
         let stated = links.iter().filter(|link| link.stated && !link.undone);
         let stated: HashSet<_> = stated.map(|link| link.name_id).collect();
-        let mut nodes = grouping.groups().map(|rows| Node::new(&rows, &stated, unstored_twin)).collect_vec();
+        let mut nodes = groups.iter().map(|rows| Node::new(rows, &stated, unstored_twin)).collect_vec();
         nodes.sort_by(|a, b| a.name.natural_cmp(&b.name));
 
         let groups =
@@ -119,6 +124,25 @@ impl Directory {
         Some(&self.nodes[*index])
     }
 
+    /// For a search, which may guess where a write must not: `node42` also means `node042`, and the label
+    /// of a blade, chassis or cabinet means its nodes.
+    pub fn search(&self, typed: &str) -> Vec<&Node> {
+        if let Some(node) = self.find(typed) {
+            return vec![node];
+        }
+        let by_guess = self.by_guess.get_or_init(|| {
+            let guesses = self.nodes.iter().flat_map(|node| {
+                let Location { cabinet, chassis, blade } = &node.location;
+                let labels = [cabinet, chassis, blade].into_iter().flatten().cloned();
+                let words = node.names().map(NodeName::stem).chain(labels);
+                words.map(|word| (without_padding(&word), node.index)).unique()
+            });
+            guesses.into_group_map()
+        });
+        let word = typed.trim().parse().map_or_else(|_| typed.trim().into(), |name: NodeName| name.stem());
+        by_guess.get(&without_padding(&word)).into_iter().flatten().map(|&index| &self.nodes[index]).collect()
+    }
+
     /// The node that a stored id refers to; none for a name that is newer than this directory.
     pub fn by_name_id(&self, id: i32) -> Option<&Node> {
         self.index_of_name_id(id).map(|index| &self.nodes[index])
@@ -137,6 +161,12 @@ impl Directory {
     pub fn aliases(&self) -> &Aliases {
         &self.aliases
     }
+}
+
+/// In lower case, and with no zeros in front of its numbers.
+fn without_padding(word: &str) -> String {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new("0*([0-9]+)").expect("a valid pattern"));
+    NUMBER.replace_all(word, "$1").to_lowercase()
 }
 
 impl Node {

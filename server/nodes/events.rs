@@ -14,6 +14,7 @@ use super::{Directory, Names, Node};
 use crate::accounts::audit;
 use crate::base::error::{Error, Result};
 use crate::base::paging::{List, Paging};
+use crate::base::params;
 use crate::base::time::TimeBound;
 use crate::clusters::Cluster;
 
@@ -46,6 +47,8 @@ pub struct EventFilter {
     /// By any of its names.
     pub node: Option<String>,
     pub kind: Option<EventKind>,
+    /// Words of the note, or their beginnings, in any order.
+    pub q: Option<String>,
     /// The first day, in the cluster's zone, or the first time.
     #[serde(default, deserialize_with = "TimeBound::unless_blank")]
     #[param(value_type = Option<String>)]
@@ -242,17 +245,21 @@ async fn select(
         directory.find(name).ok_or_else(|| Error::NotFound(format!("there is no node named {name:?}")))
     };
     let node = filter.node.as_ref().map(find).transpose()?;
-    // A branch each for the cluster and for one node, so that each has its index.
+    // A branch each for the cluster, one node and words, so that each has its index.
     let ids = sqlx::query_scalar!(
         r#"with matching as not materialized (
-               select id, cluster_id, name_id, at from node_events
+               select id, cluster_id, name_id, at, note from node_events
                where (kind = $3 or $3 is null)
                  and at between coalesce($4::timestamptz, '-infinity') and coalesce($5::timestamptz, 'infinity')
                  and (at, id) < (coalesce($6::timestamptz, 'infinity'), $7))
-           (select id as "id!" from matching where cluster_id = $1 and $2::int[] is null
+           (select id as "id!" from matching where cluster_id = $1 and $2::int[] is null and $9::text is null
             order by at desc, id desc limit $8)
            union all
-           (select id from matching where name_id = any($2) order by at desc, id desc limit $8)"#,
+           (select id from matching where name_id = any($2) and $9 is null order by at desc, id desc limit $8)
+           union all
+           (with found as materialized (select * from matching where words(note) @@ (select word_starts($9)))
+            select id from found where cluster_id = $1 and (name_id = any($2) or $2 is null)
+            order by at desc, id desc limit $8)"#,
         cluster.id,
         node.map(|node| &*node.name_ids),
         filter.kind as Option<EventKind>,
@@ -261,6 +268,7 @@ async fn select(
         after.map(|(at, _)| at),
         after.map(|(_, id)| id),
         limit,
+        params::given(&filter.q),
     );
     by_ids(db, cluster, &directory, &ids.fetch_all(db).await?).await
 }

@@ -3,6 +3,7 @@
 pub mod action;
 pub mod aliases;
 pub mod changes;
+pub mod delete;
 mod directory;
 pub mod events;
 pub mod gpus;
@@ -28,6 +29,7 @@ struct NameRow {
     id: i32,
     name: NodeName,
     scheduled: bool,
+    deleted: bool,
     cabinet: Option<String>,
     chassis: Option<String>,
     blade: Option<String>,
@@ -39,7 +41,8 @@ struct Known {
     scheduled: bool,
 }
 
-/// A directory is current while these stay the same, since names are only ever added or marked as scheduled.
+/// A directory is current while these stay the same, since any change but adding a name or marking it as
+/// scheduled raises the version.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Stamp {
     directory_version: i64,
@@ -71,7 +74,7 @@ impl Names {
         let mut slot = slot.lock().await;
         match &*slot {
             Some((cached, directory)) if *cached == stamp => Ok(directory.clone()),
-            _ => Ok(slot.insert((stamp, load(db, cluster).await?)).1.clone()),
+            _ => Ok(slot.insert((stamp, self.load(db, cluster).await?)).1.clone()),
         }
     }
 
@@ -98,8 +101,17 @@ impl Names {
             Some((cached, directory)) if cached.directory_version >= cluster.directory_version => {
                 Ok(directory.clone())
             }
-            _ => Ok(slot.insert((stamp(db, cluster).await?, load(db, cluster).await?)).1.clone()),
+            _ => Ok(slot.insert((stamp(db, cluster).await?, self.load(db, cluster).await?)).1.clone()),
         }
+    }
+
+    /// Forgets the ids of deleted nodes, so that naming one again brings it back.
+    async fn load(&self, db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
+        let directory = Directory::load(&mut *db.acquire().await?, cluster).await?;
+        if let Some(known) = self.known.write().expect("no panic holds it").get_mut(&cluster.id) {
+            known.retain(|name, _| directory.name_id(name).is_some());
+        }
+        Ok(Arc::new(directory))
     }
 
     fn slot(&self, cluster: &Cluster) -> DirectorySlot {
@@ -134,7 +146,8 @@ impl Names {
             "insert into names (cluster_id, name, scheduled)
              select cluster_id, name, scheduled
              from unnest($1::int[], $2::text[], $3::boolean[]) as given (cluster_id, name, scheduled)
-             on conflict (cluster_id, name) do update set scheduled = names.scheduled or excluded.scheduled
+             on conflict (cluster_id, name) do update
+             set scheduled = names.scheduled or excluded.scheduled, deleted = false
              returning cluster_id, name, id, scheduled",
             &clusters,
             &names as &[&str],
@@ -181,7 +194,7 @@ async fn stamp(db: &PgPool, cluster: &Cluster) -> Result<Stamp> {
         Stamp,
         r#"select coalesce((select directory_version from clusters where id = $1), 0) as "directory_version!",
                   count(*) as "names!", count(*) filter (where scheduled) as "scheduled!"
-           from names where cluster_id = $1"#,
+           from names where cluster_id = $1 and not deleted"#,
         cluster.id,
     );
     Ok(query.fetch_one(db).await?)
@@ -189,7 +202,7 @@ async fn stamp(db: &PgPool, cluster: &Cluster) -> Result<Stamp> {
 
 async fn name_rows(db: &mut PgConnection, cluster: &Cluster) -> Result<Vec<NameRow>> {
     let query = sqlx::query!(
-        r#"select id, name as "name: Text<NodeName>", scheduled, cabinet, chassis, blade
+        r#"select id, name as "name: Text<NodeName>", scheduled, deleted, cabinet, chassis, blade
            from names where cluster_id = $1 order by id"#,
         cluster.id,
     );
@@ -197,15 +210,12 @@ async fn name_rows(db: &mut PgConnection, cluster: &Cluster) -> Result<Vec<NameR
         id: row.id,
         name: row.name.0,
         scheduled: row.scheduled,
+        deleted: row.deleted,
         cabinet: row.cabinet,
         chassis: row.chassis,
         blade: row.blade,
     });
     Ok(query.fetch_all(db).await?)
-}
-
-async fn load(db: &PgPool, cluster: &Cluster) -> Result<Arc<Directory>> {
-    Directory::load(&mut *db.acquire().await?, cluster).await.map(Arc::new)
 }
 
 impl Directory {

@@ -62,6 +62,16 @@ pub async fn switches(db: &mut PgConnection, cluster: &Cluster) -> Result<Vec<Sw
     Ok(switches.filter(|switch| !switch.name_ids.is_empty()).collect())
 }
 
+/// The hosts of the switch that has this name, in any letter case.
+pub async fn hosts_of(db: &PgPool, cluster: &Cluster, switch: &str) -> Result<Option<Hostlist>> {
+    let query = sqlx::query_scalar!(
+        r#"select hostlist as "nodes: Text<Hostlist>" from switches where cluster_id = $1 and lower(name) = lower($2)"#,
+        cluster.id,
+        switch,
+    );
+    Ok(query.fetch_optional(db).await?.map(|hosts| hosts.0))
+}
+
 pub async fn of_node(db: &PgPool, cluster: &Cluster, node: &Node) -> Result<Vec<SwitchView>> {
     let query = sqlx::query!(
         r#"select name, hostlist as "nodes: Text<Hostlist>" from switches

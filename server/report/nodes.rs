@@ -198,7 +198,7 @@ pub async fn actions(request: &Request<'_>, outcomes: &[Outcome]) -> Result<Capp
         outcomes.iter().filter(failed_in_period).map(|outcome| outcome.event.clone()).collect_vec();
     for kind in [EventKind::Drained, EventKind::Repaired, EventKind::Returned, EventKind::Cleared] {
         let (from, to) = (Some(TimeBound::Day(period.first_day)), Some(TimeBound::Day(period.last_day)));
-        let filter = EventFilter { node: None, kind: Some(kind), from, to };
+        let filter = EventFilter { kind: Some(kind), from, to, ..EventFilter::default() };
         done.extend(events::all(&sources.db, &sources.names, cluster, &filter).await?);
     }
     let outcomes: HashMap<_, _> = outcomes.iter().map(|outcome| (outcome.event.id, outcome)).collect();

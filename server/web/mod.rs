@@ -10,4 +10,5 @@ pub mod forms;
 pub mod listen;
 pub mod metrics;
 pub mod pages;
+mod parameters;
 pub mod routes;

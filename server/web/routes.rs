@@ -11,24 +11,27 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 use super::app::App;
-use super::forms::once;
+use super::forms::{once, refused};
 use super::pages::routes;
-use super::{alias_wait, api, auth, errors, metrics, pages};
+use super::{alias_wait, api, auth, errors, metrics, pages, parameters};
 use crate::base::error::{Error, Result};
 use crate::base::{database, params};
 
 pub fn site(app: App) -> Router {
     let api = api::router()
+        .layer(map_request(drop_empty_parameters))
+        .layer(from_fn(parameters::check_api_call))
         .layer(from_fn_with_state(app.clone(), alias_wait::before_api_read))
         .fallback(no_such_route)
-        .layer(map_request(drop_empty_parameters))
         .layer(map_response(errors::as_problem));
     let pages = Router::new()
         .merge(auth::routes())
         .merge(routes().layer(from_fn_with_state(app.clone(), alias_wait::before_redirect)))
-        .fallback(no_such_route)
+        .fallback(no_such_route);
+    let pages = (pages.clone())
         .layer(from_fn_with_state(app.clone(), once::answer_repeats))
         .layer(map_response(errors::as_problem))
+        .layer(from_fn_with_state(pages.with_state::<()>(app.clone()), refused::return_form))
         .layer(from_fn_with_state(app.clone(), pages::as_page))
         .layer(map_response(once::add_keys));
     let site = Router::new()

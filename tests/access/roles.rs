@@ -21,7 +21,7 @@ const POLICY: &[(&str, &[&str])] = &[
     (r"\w+ /(admin|users|tokens|actions)(/.*)?", ADMINS),
     (r"\w+ .*/deliveries(/.*)?", ADMINS),
     (r"(PATCH|DELETE) /clusters/\{\}", ADMINS),
-    (r"DELETE /clusters/\{\}/jobs/\{\}", ADMINS),
+    (r"DELETE /clusters/\{\}/jobs/\{\}|POST .*/jobs/\{\}/delete", ADMINS),
     (r"GET /openapi.json|GET /clusters/\{\}(/exclude)?", EVERYONE),
     (r"POST /jobs|PUT .*/logs/\{\}|POST .*/events|POST .*/node-logs|PUT .*/quiet-jobs", UPLOADERS),
     (r"GET .*/logs/\{\}.*", STAFF),

@@ -2,6 +2,7 @@
 
 mod actions;
 mod changes;
+mod deletion;
 mod demo;
 mod forms;
 mod frame;

@@ -27,7 +27,7 @@ fn what_names_one_thing_leads_straight_to_it() {
         ),
         (&["19_2", "19[2].server"], "jobs/32"),
         (&["25+1"], "jobs/25%2B1"),
-        (&["n007", "N007.example.org", "gpu-a", "node n007", "n007:", "n[007]"], "nodes/n007"),
+        (&["n007", "N007.example.org", "gpu-a", "node n007", "n007:", "n[007]", "n7", "N0007"], "nodes/n007"),
         (&["3939"], "nodes/nid03939"),
         (&["u3", "user u3"], "jobs?user=u3"),
     ] {
@@ -61,6 +61,64 @@ fn a_hostlist_lists_its_nodes_worst_first() {
     assert_eq!(texts(&page, ".nodes tbody th"), ["n007", "n101", "n006"]);
     assert!(text(&page, ".nodes p").contains("does not know 1 other name"));
     assert!(server.api("GET", &address("n[1-999999]"), Value::Null).problem(422).contains("--max-hosts"));
+}
+
+#[test]
+fn a_pasted_list_gives_its_jobs_or_nodes_to_sort_and_export() {
+    let server = peak();
+    for typed in ["2003 2006 999", "2003,2006", "jobs 2003, 2006 and 999.", "slurm-2003.out\nslurm-2006.out"]
+    {
+        let page = server.page(&address(typed));
+        assert_eq!(texts(&page, "#jobs tbody th"), ["2003", "2006"], "{typed}");
+        let list = server.page(&attributes(&page, "#jobs .actions a", "href")[0]);
+        assert_eq!(texts(&list, "tbody th a"), ["2006", "2003"], "{typed}");
+    }
+    for typed in ["n006 n7 n999", "n006\r\nn007\r\n", "nodes n006, n007."] {
+        assert_eq!(texts(&server.page(&address(typed)), ".nodes tbody th"), ["n007", "n006"], "{typed}");
+    }
+    let page = server.page(&format!("{}&sort=-name", address("n[001-300]")));
+    assert_eq!(texts(&page, ".nodes tbody th")[..2], ["n300", "n299"]);
+    let export = fetch(&server, &attributes(&page, ".nodes [download]", "href")[0]).ok().text();
+    assert_eq!(export.lines().count(), 301);
+}
+
+#[test]
+fn a_place_or_a_switch_gives_its_nodes() {
+    let server = peak();
+    let placed = [("n001", "b1"), ("n002", "b1"), ("n003", "b2")]
+        .map(|(node, blade)| json!({"node": node, "blade": blade, "chassis": "ch1", "cabinet": "Rack 04"}));
+    server.post_ndjson("/clusters/peak/aliases", &ndjson(placed)).ok();
+    server.put_log("/clusters/peak/topology", "SwitchName=leaf9 Nodes=n[010-011]\n").ok();
+    for (typed, nodes) in [
+        ("b1", "n001 n002"),
+        ("chassis CH1", "n001 n002 n003"),
+        ("rack 4", "n001 n002 n003"),
+        ("leaf9", "n010 n011"),
+    ] {
+        assert_eq!(texts(&server.page(&address(typed)), ".nodes tbody th").join(" "), nodes, "{typed}");
+    }
+}
+
+#[test]
+fn words_find_a_signature_by_its_title_and_an_event_by_its_note() {
+    let server = peak();
+    let id = server.get("/clusters/peak/jobs/3001")["diagnosis"]["signature"]["id"].take();
+    server
+        .api(
+            "PATCH",
+            &format!("/signatures/{}", id.as_str().unwrap()),
+            json!({"title": "The Friday gremlin"}),
+        )
+        .ok();
+    assert_eq!(texts(&server.page(&address("friday gremlin")), "#signatures li a"), ["The Friday gremlin"]);
+
+    for (node, note) in [("n079", "Xid 48"), ("n200", "NVRM: Xid (PCI:0000:3b:00): 79, fell off the bus")] {
+        server.post(&format!("/clusters/peak/nodes/{node}/events"), json!({"kind": "note", "note": note}));
+    }
+    let page = server.page(&address("Xid 79"));
+    assert_eq!(texts(&page, ".noted li a"), ["n200"]);
+    let list = server.page(&attributes(&page, ".noted header a", "href")[0]);
+    assert_eq!(texts(&list, ".events > li > strong"), ["n200"]);
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn a_revision_moves_a_run_in_every_list() {
 
     assert_eq!(texts(&server.page(&format!("{C}/jobs?blame=system")), "tbody .blame-system").len(), 3);
     let csv = server.send("GET", "/jobs?format=csv&blame=system", &[], &[]).ok().text();
-    assert_eq!(csv.lines().filter(|line| line.ends_with(&format!(",system,{REASON}"))).count(), 3, "{csv}");
+    assert_eq!(csv.lines().filter(|line| line.contains(&format!(",system,{REASON},"))).count(), 3, "{csv}");
 }
 
 #[test]

@@ -73,7 +73,8 @@ fn staff_correct_a_diagnosis_and_withdraw_that() {
     let server = Server::start();
     server.post_jobs([job("1", 1, json!({"log": ecc_error("n02")}))]);
     let path = format!("{C}/jobs/1/correction");
-    let refused = submit(&server, &path, &[("origin", "n77"), ("note", "from the BMC")]);
+    let typed = [("origin", "n77"), ("note", "from the BMC"), ("shown_at", "/clusters/c1/jobs/1")];
+    let refused = submit(&server, &path, &typed);
     let page = Html::parse_document(&refused.text());
     assert!(refused.status == 422 && text(&page, "[role=alert]").contains("n77"));
     assert_eq!(attributes(&page, "[name=note]", "value"), ["from the BMC"]);

@@ -8,8 +8,8 @@ fn history() -> Server {
     server.post_jobs([
         job("8", 1, json!({"log": ecc_error("n02")})),
         job("9", 2, json!({"log": NO_LIBRARY, "user": "u2", "nodes": "n[05-06]", "name": "=1+1"})),
-        job("10", 3, json!({"state": "COMPLETED", "nodes": "n[02-09]"})),
-        job("11", 4, json!({"state": "TIMEOUT", "nodes": "n09"})),
+        job("10", 3, json!({"state": "COMPLETED", "nodes": "n[02-09]", "partition": "gpu"})),
+        job("11", 4, json!({"state": "TIMEOUT", "nodes": "n09", "partition": "gpu", "account": "sea"})),
         job("12", 5, json!({"log": ecc_error("n03"), "nodes": null})),
         job("13", 6, json!({"cluster": "c2", "state": "COMPLETED"})),
     ]);
@@ -27,6 +27,11 @@ fn each_filter_gives_the_same_jobs_on_the_page_and_in_the_api() {
         ("node=N03", &["12", "10", "8"]),
         ("node=n[05-09]", &["11", "10", "9"]),
         ("node=n99", &[]),
+        ("node=n9", &["11", "10"]),
+        ("partition=gpu", &["11", "10"]),
+        ("partition=gpu&failed=true", &["11"]),
+        ("account=sea", &["11"]),
+        ("job=8,10.batch+13", &["10", "8"]),
         ("origin=n02", &["8"]),
         ("state=timeout", &["11"]),
         ("failed=false", &["10"]),
@@ -56,7 +61,7 @@ fn each_filter_gives_the_same_jobs_on_the_page_and_in_the_api() {
         assert_eq!(texts(&server.page(&format!("{C}/jobs?{query}")), "tbody th a"), jobs, "{query}");
     }
     let form = server.page("/jobs?state=timeout&domain=limit&cluster=c1");
-    assert_eq!(texts(&form, "[selected]"), ["limit", "TIMEOUT", "c1"]);
+    assert_eq!(texts(&form, "[selected]"), ["c1", "limit", "TIMEOUT"]);
     assert_eq!(each(&server.get("/jobs?state=COMPLETED")["items"], "cluster"), ["c2", "c1"]);
 
     // A later record changes the state of a run that has already failed.
@@ -100,10 +105,27 @@ fn a_bad_filter_is_named() {
         ("node=n[1-999999]", "--max-hosts"),
         ("sort=colour", "node_count"),
         ("cursor=31", "`cursor`"),
+        ("job=%3Cb%3E", "`job`"),
+        ("usr=u1", "no parameter \"usr\""),
+        ("usr=", "no parameter \"usr\""),
     ] {
         let detail = server.api("GET", &format!("/jobs?{query}"), Value::Null).problem(422);
         assert!(detail.contains(cause), "{query}: {detail}");
     }
+    for page in ["/jobs", "/signatures", "/clusters/c1/events", "/clusters/c1/map"] {
+        let reply = server.send("GET", &format!("{page}?usr=u1"), &[], &[]);
+        assert!(reply.status == 422 && reply.text().contains("no parameter"), "{page}");
+    }
+}
+
+#[test]
+fn an_export_gives_every_origin_and_the_cluster_s_time() {
+    let server = history();
+    let log: String = (10..22).map(|node| ecc_error(&format!("m{node}"))).collect();
+    server.post_jobs([job("14", 7, json!({"nodes": "m[10-49]", "log": log}))]);
+    let csv = server.send("GET", &format!("{C}/jobs?job=14&format=csv"), &[], &[]).ok().text();
+    assert!(csv.contains(r#""m10,m11,m12,m13,m14,m15,m16,m17,m18,m19,m20,m21",12,"#), "{csv}");
+    assert!(csv.contains(",2019-03-08T01:00:00+13:00,"), "{csv}");
 }
 
 #[test]

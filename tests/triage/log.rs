@@ -89,3 +89,13 @@ fn a_search_takes_its_text_literally_and_pages_through_many_matches() {
     assert!(text(&server.page(&format!("{LOG}?q=nothing")), "#search-end").contains("No line"));
     server.api("GET", &format!("{LOG}/search?q=a&cursor=z"), Value::Null).problem(422);
 }
+
+#[test]
+fn a_search_finds_text_that_colour_codes_split() {
+    // The second code lies across the end of the first chunk.
+    let first = "\x1b[1;31merror\x1b[0m\x1b(B: no disk\n";
+    let filler = "x".repeat(CHUNK - first.len() - "\nerror\x1b[".len());
+    let server = holding(format!("{first}{filler}\nerror\x1b[0m: no disk\n31m\n"));
+    assert_eq!(search(&server, "error:+no").0, [1, 3]);
+    assert_eq!(search(&server, "31m").0, [4]);
+}

@@ -1,5 +1,6 @@
 //! Signatures, jobs, logs and pasted text, through their pages and their twins in the API.
 
+mod arrays;
 mod blame;
 mod compare;
 mod diagnose;

@@ -25,6 +25,10 @@ pub struct Conditions {
     pub until: Vec<DateTime<Utc>>,
     pub user: Option<String>,
     pub name: Option<String>,
+    pub partition: Option<String>,
+    pub account: Option<String>,
+    /// It is one of these.
+    pub run_ids: Option<Vec<i64>>,
     pub state: Option<JobState>,
     /// It ran on one of these names, or its failure arose there.
     pub node_ids: Option<Vec<i32>>,
@@ -84,9 +88,12 @@ enum Blamed {
 }
 
 impl Access {
-    /// The indexes by node, origin and words give their matches in no order.
+    /// The indexes by node, origin, words and id give their matches in no order.
     fn is_unordered(self, filter: &Conditions) -> bool {
-        self.looks_up_nodes || filter.words.is_some() || filter.origin_ids.is_some()
+        self.looks_up_nodes
+            || filter.words.is_some()
+            || filter.origin_ids.is_some()
+            || filter.run_ids.is_some()
     }
 }
 
@@ -169,6 +176,9 @@ impl Scan {
         ));
         filter.push_source(sql, at, blamed);
         filter.push_nodes(sql, id, access);
+        if let Some(ids) = &filter.run_ids {
+            sql.push(format_args!(" and {id} = any(")).push_bind(ids).push(")");
+        }
         if let Some((from, _)) = access.stretch {
             sql.push(format_args!(" and {at} >= ")).push_bind(from);
         }
@@ -246,7 +256,13 @@ impl Conditions {
         if let Some(value) = &self.user {
             sql.push(format_args!(" and {user} = ")).push_bind(value);
         }
-        for (column, value) in [(name, &self.name), ("f.variant", &self.variant)] {
+        let texts = [
+            (name, &self.name),
+            ("f.variant", &self.variant),
+            ("r.partition", &self.partition),
+            ("r.account", &self.account),
+        ];
+        for (column, value) in texts {
             if let Some(value) = value {
                 sql.push(format_args!(" and text_key({column}) = text_key(")).push_bind(value).push(")");
             }

@@ -1,69 +1,34 @@
 //! The list of jobs.
 
+mod arrays;
+mod filter;
+pub mod folded;
 mod matching;
 pub mod rows;
 
-use chrono::{DateTime, TimeDelta, Utc};
-use chrono_tz::Tz;
+pub use arrays::ArraySummary;
+use chrono::{DateTime, Utc};
+pub use filter::Filter;
 use itertools::Itertools;
 use matching::{Column, Conditions};
 use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::{Domain, OriginScope};
 use rapsheet_ingest::job::{ClusterName, JobState};
-use rapsheet_ingest::nodes::{Hostlist, NodeName};
+use rapsheet_ingest::nodes::NodeName;
 use rows::{ListedRun, Order, Start};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use sqlx::PgPool;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use crate::base::error::{Error, Result};
 use crate::base::limits::Limits;
 use crate::base::paging::{List, Paging};
-use crate::base::params::{given, parsed, sorting};
-use crate::base::time::TimeBound;
+use crate::base::params::given;
 use crate::clusters::scope::Scope;
 use crate::nodes::Names;
-use crate::signatures;
 
-/// How many of the newest matches a page sorts by a column that has no index.
-pub const SORTED_ON_A_PAGE: i64 = 5000;
 const ORIGINS_IN_A_LIST: usize = 8;
 const MAX_EXPORTED: i64 = 100_000;
-const MAX_QUERY: usize = 1000;
-
-#[derive(Debug, Clone, Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    pub cluster: Option<String>,
-    /// A day in the cluster's zone, or a time with its offset. A run's time is its end.
-    pub from: Option<String>,
-    /// The last day, or the first time that is too late.
-    pub to: Option<String>,
-    pub user: Option<String>,
-    /// The job's name.
-    pub name: Option<String>,
-    /// It ran on this node, or on any of this hostlist.
-    pub node: Option<String>,
-    /// Its failure arose on this node, or on any of this hostlist.
-    pub origin: Option<String>,
-    /// The scheduler's state.
-    pub state: Option<String>,
-    /// Whether its log or state shows a failure.
-    pub failed: Option<bool>,
-    #[param(inline)]
-    pub domain: Option<Domain>,
-    /// Whose doing its failure was.
-    #[param(inline)]
-    pub blame: Option<Blame>,
-    /// A signature's id.
-    pub signature: Option<String>,
-    pub variant: Option<String>,
-    /// Words of the error, or their beginnings, in any order.
-    pub q: Option<String>,
-    /// `at`, `job_id`, `user`, `name`, `node_count`, `state` or `node_hours`; descending with a `-` in
-    /// front. The default is `-at`.
-    pub sort: Option<String>,
-}
 
 /// A run in a list.
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -74,6 +39,8 @@ pub struct JobSummary {
     pub run_id: i64,
     pub user: Option<String>,
     pub name: Option<String>,
+    pub partition: Option<String>,
+    pub account: Option<String>,
     pub node_count: Option<i32>,
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
@@ -102,49 +69,30 @@ pub struct JobFailureSummary {
     /// The first 8 nodes where it arose, if the scope is `some`.
     pub origin: Vec<NodeName>,
     pub origin_count: usize,
+    /// The others, for an export.
+    #[serde(skip)]
+    pub more_origins: Vec<NodeName>,
     /// The node-hours that the run had used.
     pub node_hours: Option<f64>,
 }
 
-pub struct Listing {
-    pub list: List<JobSummary>,
-    pub zone: Tz,
-    /// The title of the signature that was asked for.
-    pub signature_title: Option<String>,
-    /// Only the newest `SORTED_ON_A_PAGE` matches are in the order.
-    pub partly_sorted: bool,
-}
-
-/// With `most_sorted`, only so many of the newest matches are put in another order than that of time.
 pub async fn list(
     db: &PgPool,
     names: &Names,
     limits: &Limits,
     filter: &Filter,
     paging: &Paging,
-    most_sorted: Option<i64>,
-) -> Result<Listing> {
+) -> Result<List<JobSummary>> {
     let (column, descending) = filter.sorting()?;
-    let among_newest = if column == Column::At { None } else { most_sorted };
     let scope = Scope::of(db, given(&filter.cluster)).await?;
-    let (wanted, signature_title) = filter.resolve(db, names, limits, &scope).await?;
-    let start = paging.after::<Start>()?;
-    let skipped = match (start, column) {
-        (None, _) | (Some(Start::Past(..)), Column::At) => 0,
-        (Some(Start::Skip(count)), column) if column != Column::At => count,
-        _ => return Err(Error::BadInput("`cursor` belongs to a list in another order".into())),
-    };
-    let order = Order { column, descending, among_newest };
+    let (wanted, _) = filter.resolve(db, names, limits, &scope).await?;
+    let start = Start::of(paging, column)?;
+    let order = Order { column, descending, among_newest: None };
     let rows = rows::search(db, &wanted, order, start, paging.rows_to_fetch()).await?;
-    let partly_sorted = match among_newest {
-        Some(count) => rows::more_than(db, &wanted, count).await?,
-        None => false,
-    };
-    let list = paging.page(summaries(db, names, &scope, rows).await?, |last| match column {
+    Ok(paging.page(summaries(db, names, &scope, rows).await?, |last| match column {
         Column::At => Start::Past(last.at, last.run_id),
-        _ => Start::Skip(skipped.saturating_add(paging.limit() as u32)),
-    });
-    Ok(Listing { list, zone: scope.zone(), signature_title, partly_sorted })
+        _ => Start::Skip(Start::skipped(start).saturating_add(paging.limit() as u32)),
+    }))
 }
 
 /// The whole list, or an error if it is too long for one file.
@@ -205,7 +153,8 @@ pub async fn summaries(
             text: failure.cause_text,
             origin_scope: failure.origin_scope,
             origin_count: origin.len(),
-            origin: origin.into_iter().take(ORIGINS_IN_A_LIST).cloned().collect(),
+            origin: origin.iter().copied().take(ORIGINS_IN_A_LIST).cloned().collect(),
+            more_origins: origin.into_iter().skip(ORIGINS_IN_A_LIST).cloned().collect(),
             node_hours: failure.node_hours,
         });
         Some(JobSummary {
@@ -215,6 +164,8 @@ pub async fn summaries(
             run_id: row.id,
             user: row.user_name,
             name: row.name,
+            partition: row.partition,
+            account: row.account,
             node_count: row.node_count,
             started_at: row.started_at,
             ended_at: row.ended_at,
@@ -225,74 +176,4 @@ pub async fn summaries(
         })
     };
     Ok(rows.into_iter().filter_map(summary).collect())
-}
-
-impl Filter {
-    /// The value of `sort` that is in effect.
-    pub fn order(&self) -> &str {
-        given(&self.sort).unwrap_or("-at")
-    }
-
-    fn sorting(&self) -> Result<(Column, bool)> {
-        sorting(self.order())
-    }
-
-    /// With the title of its signature.
-    async fn resolve(
-        &self,
-        db: &PgPool,
-        names: &Names,
-        limits: &Limits,
-        scope: &Scope,
-    ) -> Result<(Conditions, Option<String>)> {
-        let owned = |value| given(value).map(String::from);
-        if given(&self.q).is_some_and(|words| words.chars().count() > MAX_QUERY) {
-            return Err(Error::BadInput(format!("`q` is over the limit of {MAX_QUERY} characters")));
-        }
-        let signature = match given(&self.signature) {
-            Some(id) => Some(signatures::get(db, id).await?),
-            None => None,
-        };
-        let (title, signature_ids) = signature.map(|found| (found.signature.title, found.stored_ids)).unzip();
-        let (from, to) = (parsed::<TimeBound>("from", &self.from)?, parsed::<TimeBound>("to", &self.to)?);
-        let zones = || scope.clusters.iter().map(|cluster| cluster.time_zone);
-        let filter = Conditions {
-            cluster_ids: scope.ids(),
-            from: from.map(|from| zones().map(|zone| from.start(zone)).collect()).unwrap_or_default(),
-            until: to
-                .map(|to| zones().map(|zone| to.end(zone, TimeDelta::zero())).collect())
-                .unwrap_or_default(),
-            user: owned(&self.user),
-            name: owned(&self.name),
-            state: parsed("state", &self.state)?,
-            node_ids: name_ids(db, names, limits, scope, "node", &self.node).await?,
-            origin_ids: name_ids(db, names, limits, scope, "origin", &self.origin).await?,
-            failed: self.failed,
-            domain: self.domain,
-            blame: self.blame,
-            signature_ids,
-            variant: owned(&self.variant),
-            words: owned(&self.q),
-        };
-        Ok((filter, title))
-    }
-}
-
-/// The stored ids of the nodes that a person means; empty if there are none.
-async fn name_ids(
-    db: &PgPool,
-    names: &Names,
-    limits: &Limits,
-    scope: &Scope,
-    name: &str,
-    value: &Option<String>,
-) -> Result<Option<Vec<i32>>> {
-    let Some(hostlist) = parsed::<Hostlist>(name, value)? else { return Ok(None) };
-    limits.check_hosts(&hostlist).map_err(Error::BadInput)?;
-    let mut ids = Vec::new();
-    for directory in names.directories(db, scope, &scope.ids()).await?.values() {
-        let nodes = hostlist.hosts().filter_map(|host| directory.find(host.as_str()));
-        ids.extend(nodes.flat_map(|node| &node.name_ids));
-    }
-    Ok(Some(ids))
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
 use super::matching::{Column, Conditions, Scan};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::paging::Paging;
 use crate::jobs::failed_runs;
 use crate::jobs::failed_runs::FailedRun;
 
@@ -19,6 +20,21 @@ pub enum Start {
     /// In the order of time: past this run.
     Past(DateTime<Utc>, i64),
     Skip(u32),
+}
+
+impl Start {
+    pub fn of(paging: &Paging, column: Column) -> Result<Option<Self>> {
+        match paging.after()? {
+            Some(start) if matches!(start, Self::Past(..)) != (column == Column::At) => {
+                Err(Error::BadInput("`cursor` belongs to a list in another order".into()))
+            }
+            start => Ok(start),
+        }
+    }
+
+    pub fn skipped(start: Option<Self>) -> u32 {
+        if let Some(Self::Skip(count)) = start { count } else { 0 }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -41,6 +57,8 @@ pub struct ListedRun {
     pub job_alias: Option<String>,
     pub user_name: Option<String>,
     pub name: Option<String>,
+    pub partition: Option<String>,
+    pub account: Option<String>,
     pub node_count: Option<i32>,
     pub started_at: Option<DateTime<Utc>>,
     pub ended_at: Option<DateTime<Utc>>,
@@ -57,12 +75,18 @@ pub async fn search(
     start: Option<Start>,
     limit: i64,
 ) -> Result<Vec<ListedRun>> {
+    by_ids(db, &ids(db, conditions, order, start, limit).await?).await
+}
+
+pub async fn ids(
+    db: &PgPool,
+    conditions: &Conditions,
+    order: Order,
+    start: Option<Start>,
+    limit: i64,
+) -> Result<Vec<i64>> {
     let Order { column, descending, among_newest } = order;
-    let (past, skipped) = match start {
-        Some(Start::Past(time, run)) => (Some((time, run)), 0),
-        Some(Start::Skip(count)) => (None, count),
-        None => (None, 0),
-    };
+    let past = if let Some(Start::Past(time, run)) = start { Some((time, run)) } else { None };
     let scan = match column {
         Column::At => Scan { column, newest_first: descending, past, limit: Some(limit) },
         _ => Scan { column, ..Scan::newest(among_newest) },
@@ -72,9 +96,9 @@ pub async fn search(
     sql.push(format_args!(
         " select id from matches order by key {direction} nulls last, at {ties}, id {ties}"
     ));
-    sql.push(" limit ").push_bind(limit).push(" offset ").push_bind(i64::from(skipped));
+    sql.push(" limit ").push_bind(limit).push(" offset ").push_bind(i64::from(Start::skipped(start)));
     // The best index depends on the values, so no plan is kept for the next call.
-    by_ids(db, &sql.build_query_scalar().persistent(false).fetch_all(db).await?).await
+    Ok(sql.build_query_scalar().persistent(false).fetch_all(db).await?)
 }
 
 /// Whether more than `count` runs match.
@@ -88,7 +112,7 @@ pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<ListedRun>> {
     let failures = failed_runs::by_ids(db, ids).await?;
     let mut failures: HashMap<_, _> = failures.into_iter().map(|run| (run.run_id, run)).collect();
     let query = sqlx::query!(
-        r#"select id as "id!", cluster_id, job_id, job_alias, user_name, name, node_count, started_at, ended_at, at,
+        r#"select id as "id!", cluster_id, job_id, job_alias, user_name, name, partition, account, node_count, started_at, ended_at, at,
                   state as "state: JobState", exit_code
            from unnest($1::bigint[]) with ordinality as wanted (id, place) join runs using (id) order by place"#,
         ids,
@@ -100,6 +124,8 @@ pub async fn by_ids(db: &PgPool, ids: &[i64]) -> Result<Vec<ListedRun>> {
         job_alias: run.job_alias,
         user_name: run.user_name,
         name: run.name,
+        partition: run.partition,
+        account: run.account,
         node_count: run.node_count,
         started_at: run.started_at,
         ended_at: run.ended_at,

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
@@ -16,6 +17,7 @@ use crate::dashboard::node::NodeHistory;
 use crate::dashboard::overview::{ClusterSummary, Overview, OverviewOptions};
 use crate::dashboard::search::{Search, SearchResults};
 use crate::dashboard::{map, node, overview, search};
+use crate::nodes::delete;
 use crate::report::ticket;
 use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
@@ -26,7 +28,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(summarize_clusters))
         .routes(routes!(get_overview))
         .routes(routes!(list_nodes))
-        .routes(routes!(get_node))
+        .routes(routes!(get_node, delete_node))
         .routes(routes!(get_vendor_ticket))
         .routes(routes!(search_everything))
 }
@@ -100,6 +102,22 @@ async fn get_node(
     Ok(Json(history(&app, &cluster, &node, &window).await?))
 }
 
+/// Delete a mistyped node
+///
+/// With its events and its own log's lines. One that a job names is refused.
+#[utoipa::path(delete, path = "/clusters/{cluster}/nodes/{node}", tag = "nodes",
+    responses((status = NO_CONTENT)))]
+async fn delete_node(
+    State(app): State<App>,
+    caller: Caller,
+    Path((cluster, node)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    caller.require(Permission::Record)?;
+    let cluster = clusters::get(&app.db, &cluster).await?;
+    delete::delete(&app.db, &app.names, &cluster, &node, &caller.name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
 /// Write a node's vendor ticket
 ///
 /// Plain text, without user names or paths.
@@ -115,7 +133,7 @@ async fn get_vendor_ticket(
     ticket::write(&app.sources, &cluster, &history(&app, &cluster, &node, &window).await?).await
 }
 
-/// Find a job, nodes, a user or an error
+/// Find jobs, nodes, a user, signatures, events or an error
 #[utoipa::path(get, path = "/search", tag = "jobs", params(Search),
     responses((status = OK, body = SearchResults)))]
 async fn search_everything(

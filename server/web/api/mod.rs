@@ -54,8 +54,9 @@ fn documented_routes() -> OpenApiRouter<App> {
         .merge(accounts::routes())
 }
 
+pub static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(document);
+
 pub fn router() -> Router<App> {
-    static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(document);
     Router::from(documented_routes()).route("/openapi.json", get(async |_: Caller| Json(&*DOCUMENT)))
 }
 

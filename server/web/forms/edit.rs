@@ -83,7 +83,7 @@ impl<T: DeserializeOwned> FromRequest<App> for Edit<T> {
         let target = head.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
         let body = read_body(&head, body).await.map_err(IntoResponse::into_response)?;
         let (seen, body) = take_field(&body, "seen");
-        let form = Form::from_request(Request::from_parts(head, body), app).await;
+        let form = Form::from_request(Request::from_parts(head, body.into()), app).await;
         Ok(Self { form: form.map_err(IntoResponse::into_response)?.0, seen, target })
     }
 }

@@ -3,19 +3,14 @@
 //! Every form of a page holds a random key. A request repeats another if its key, sender, address and
 //! fields are the same.
 
-use std::sync::LazyLock;
-
 use anyhow::Context;
-use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::Method;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, response};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use regex::bytes::Regex;
 
-use super::{read_body, sealed, take_field};
+use super::{URL_ENCODED, add_field, has_type, read_body, read_response, sealed, take_field};
 use crate::accounts::submissions;
 use crate::accounts::submissions::Turn;
 use crate::base::error::{Error, Result};
@@ -24,21 +19,10 @@ use crate::web::auth::Caller;
 
 const FIELD: &str = "once";
 
-/// Gives a page's forms their key, so that no template can forget it. Users' text is escaped, so only a
-/// template can have written the tags.
 pub async fn add_keys(response: Response) -> Result<Response> {
-    static FORM: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s-u)(<form [^>]*method="post".*?)</form>"#).expect("a valid pattern")
-    });
-    if !has_type(response.headers(), "text/html") {
-        return Ok(response);
-    }
     let mut key = [0; 24];
     getrandom::fill(&mut key).context("the system gives no random numbers")?;
-    let keyed = format!(r#"$1<input type="hidden" name="{FIELD}" value="{}"></form>"#, hex::encode(key));
-    let (mut head, page) = read_response(response).await?;
-    head.headers.remove(CONTENT_LENGTH);
-    Ok(Response::from_parts(head, FORM.replace_all(&page, keyed.as_bytes()).into_owned().into()))
+    add_field(response, FIELD, &hex::encode(key)).await
 }
 
 /// At the second click a browser hangs up on the first request, which would stop its handler halfway.
@@ -60,13 +44,14 @@ pub async fn answer_repeats(State(app): State<App>, request: Request, next: Next
     };
     let mut fingerprint = blake3::Hasher::new();
     fingerprint.update(format!("{sender}\n{}\n", head.uri).as_bytes());
-    let (key, body) = if has_type(&head.headers, "application/x-www-form-urlencoded") {
+    let (key, body) = if has_type(&head.headers, URL_ENCODED) {
         let form = match read_body(&head, body).await {
             Ok(form) => form,
             Err(refusal) => return Ok(refusal.into_response()),
         };
         fingerprint.update(&form);
-        take_field(&form, FIELD)
+        let (key, form) = take_field(&form, FIELD);
+        (key, form.into())
     } else {
         // A form that sends a file has its fields in the address.
         (take_field(head.uri.query().unwrap_or_default().as_bytes(), FIELD).0, body)
@@ -105,13 +90,4 @@ async fn sender(app: &App, head: &mut Parts) -> Result<Option<String>> {
         Err(Error::Unauthenticated) => Ok(None),
         Err(error) => Err(error),
     }
-}
-
-fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(media_type.as_bytes()))
-}
-
-async fn read_response(response: Response) -> Result<(response::Parts, Bytes)> {
-    let (head, body) = response.into_parts();
-    Ok((head, axum::body::to_bytes(body, usize::MAX).await.context("cannot read a page")?))
 }

@@ -1,15 +1,14 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use rapsheet_ingest::job::ClusterName;
 use serde::Deserialize;
 
 use super::accounts::Admin;
 use super::{Frame, render};
 use crate::base::error::{Error, Result};
-use crate::base::params::filled;
+use crate::base::params::{field, filled};
 use crate::clusters;
 use crate::clusters::{Cluster, ClusterSettings};
 use crate::web::app::App;
@@ -19,9 +18,6 @@ use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 #[template(path = "clusters/settings.html")]
 struct ClustersPage {
     frame: Frame,
-    new: ClusterForm,
-    /// Why the new cluster was not added.
-    refusal: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,17 +29,16 @@ pub struct ClusterForm {
 }
 
 pub async fn show(admin: Admin) -> Result<Response> {
-    render(&ClustersPage { frame: admin.frame, new: ClusterForm::default(), refusal: None })
+    render(&ClustersPage { frame: admin.frame })
 }
 
 pub async fn add(State(app): State<App>, admin: Admin, Form(new): Form<ClusterForm>) -> Result<Response> {
     let mut known = admin.frame.clusters.iter().map(|cluster| &cluster.name);
     if let Some(name) = known.find(|name| name.as_str().eq_ignore_ascii_case(new.name.trim())) {
-        let refusal = Some(format!("There is already a cluster named {name}. Change its settings above."));
-        let page = ClustersPage { frame: admin.frame, new, refusal };
-        return Ok((StatusCode::CONFLICT, render(&page)?).into_response());
+        let refusal = format!("`name`: there is already a cluster named {name}; change its settings above");
+        return Err(Error::Conflict(refusal));
     }
-    save(&app, &admin, &new.name.trim().parse().map_err(Error::bad_input)?, &new).await
+    save(&app, &admin, &field("name", new.name.trim())?, &new).await
 }
 
 pub async fn change(
@@ -81,10 +76,13 @@ fn version_of(cluster: &Cluster) -> String {
 
 async fn save(app: &App, admin: &Admin, name: &ClusterName, form: &ClusterForm) -> Result<Response> {
     let time_zone = filled(&form.time_zone).map(str::parse).transpose().map_err(|_| {
-        Error::BadInput(format!("{:?} is no time zone; write one such as Europe/Zurich", form.time_zone))
+        Error::in_field(
+            "time_zone",
+            format!("{:?} is no time zone; write one such as Europe/Zurich", form.time_zone),
+        )
     })?;
     let size = filled(&form.size).map(str::parse).transpose();
-    let size = size.map_err(|_| Error::BadInput("the size is a whole number of nodes, or empty".into()))?;
+    let size = size.map_err(|_| Error::in_field("size", "the size is a whole number of nodes, or empty"))?;
     let settings = ClusterSettings { time_zone, size: Some(size), ..Default::default() };
     clusters::update(&app.db, name, &settings, &admin.caller.name).await?;
     Ok(admin.frame.redirect(format_args!("/admin/clusters?saved={name}")))
@@ -99,7 +97,10 @@ pub async fn delete(
 ) -> Result<Response> {
     let cluster = clusters::get(&app.db, &name).await?;
     if confirmation.name.trim() != name {
-        return Err(Error::BadInput(format!("nothing was deleted: type {name} to delete that cluster")));
+        return Err(Error::in_field(
+            "name",
+            format!("nothing was deleted: type {name} to delete that cluster"),
+        ));
     }
     clusters::delete(&app.db, &cluster, &admin.caller.name).await?;
     Ok(admin.frame.redirect("/admin/clusters"))

@@ -2,11 +2,13 @@
 
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use chrono::SecondsFormat;
+use chrono_tz::Tz;
 use rapsheet_ingest::hide_secrets;
 
 use crate::base::error::Result;
 use crate::base::text::cells;
-use crate::base::text::format::{Moment, Time, segment};
+use crate::base::text::format::{Moment, segment};
 
 /// A table to download as `<name>.csv`, with its secrets masked.
 pub fn csv<const N: usize>(
@@ -20,7 +22,8 @@ pub fn csv<const N: usize>(
     Ok((headers, cells::csv(columns, rows)?).into_response())
 }
 
-/// A time in UTC, or a blank.
-pub fn time(at: impl Moment) -> String {
-    Time::of(at, chrono_tz::UTC).map_or_else(String::new, |time| time.iso())
+/// A time as the pages show it, with its offset from UTC; or a blank.
+pub fn time(at: impl Moment, zone: Tz) -> String {
+    let local = at.moment().map(|at| at.with_timezone(&zone));
+    local.map_or_else(String::new, |at| at.to_rfc3339_opts(SecondsFormat::Secs, true))
 }

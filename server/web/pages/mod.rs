@@ -61,6 +61,21 @@ struct ErrorPage {
     sign_in: String,
 }
 
+impl ErrorPage {
+    fn heading(&self) -> &str {
+        match self.problem.status {
+            400 | 422 => "That could not be used",
+            401 => "Please sign in",
+            403 => "That is not open to you",
+            404 | 410 => "That is not here",
+            409 => "That clashes with what is stored",
+            413 => "That is too large",
+            429 | 503 => "The server is busy",
+            _ => "Something went wrong",
+        }
+    }
+}
+
 async fn explain(app: &App, mut request: Parts, problem: Problem, mut response: Response) -> Response {
     let frame = match response.status() {
         // Finding out who calls would wait for the database once more.

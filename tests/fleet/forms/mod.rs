@@ -1,7 +1,9 @@
-//! What holds for all forms: one sent twice takes effect once, and no edit overwrites another unseen.
+//! What holds for all forms: one sent twice takes effect once, no edit overwrites another unseen, and a
+//! refused one comes back.
 
 mod edits;
 mod once;
+mod refused;
 
 use scraper::{ElementRef, Html, Selector};
 use serde_json::{Value, json};

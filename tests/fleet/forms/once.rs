@@ -43,7 +43,7 @@ fn a_double_click_takes_effect_once_across_two_servers() {
     }
     assert_eq!(count(&server, "actions where summary like 'recorded%'"), "1");
 
-    let delete = Form::of(&server.page("/clusters/peak/events"), "#events form");
+    let delete = Form::of(&server.page("/clusters/peak/events"), "#events li form");
     assert_eq!(double_click(&delete, [&server, &other]).status, 303);
 }
 

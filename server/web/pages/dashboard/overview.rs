@@ -5,8 +5,9 @@ use std::fmt::Display;
 use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
+use chrono::TimeDelta;
 
-use crate::assessments::Freshness;
+use crate::assessments::{Freshness, Incident};
 use crate::base::error::Result;
 use crate::base::text::format::{Quantity, number};
 use crate::dashboard::activity::DomainLosses;
@@ -14,7 +15,7 @@ use crate::dashboard::overview;
 use crate::dashboard::overview::{Overview, OverviewOptions};
 use crate::report::charts::{Series, Sparkline, StackedBars};
 use crate::web::app::App;
-use crate::web::pages::{Frame, render};
+use crate::web::pages::{Frame, download, render};
 
 #[derive(Template)]
 #[template(path = "dashboard/overview.html")]
@@ -55,11 +56,17 @@ impl Page<'_> {
         }
     }
 
-    /// The runs that the totals count under this blame.
-    fn blamed_jobs_url(&self, blame: impl Display) -> String {
+    /// The runs of the page's days that have this value.
+    fn jobs_url(&self, filter: &str, value: impl Display) -> String {
         let days = &self.view.activity.days;
         let (first, last) = (days[0], days[days.len() - 1]);
-        self.frame.cluster_url(format_args!("/jobs?blame={blame}&from={first}&to={last}"))
+        self.frame.cluster_url(format_args!("/jobs?{filter}={value}&from={first}&to={last}"))
+    }
+
+    fn victims_url(&self, incident: &Incident) -> String {
+        let bounds = [incident.from, incident.to + TimeDelta::seconds(1)];
+        let [from, to] = bounds.map(|at| download::time(at, chrono_tz::UTC));
+        self.frame.cluster_url(format_args!("/jobs?blame=system&from={from}&to={to}"))
     }
 
     fn change(&self, now: impl Quantity, before: impl Quantity) -> String {

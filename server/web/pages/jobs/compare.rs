@@ -38,7 +38,7 @@ impl Page {
 
     fn offenders_url(&self) -> String {
         let newest = self.comparison.jobs.last().map(|job| job.at + chrono::TimeDelta::seconds(1));
-        self.frame.cluster_url(format_args!("/offenders?to={}", download::time(newest)))
+        self.frame.cluster_url(format_args!("/offenders?to={}", download::time(newest, chrono_tz::UTC)))
     }
 
     fn csv(&self) -> Result<Response> {

@@ -1,7 +1,6 @@
 use askama::Template;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum_extra::extract::Query;
 use itertools::Itertools;
 use rapsheet_ingest::diagnosis::{Cause, Origin, OriginScope};
@@ -11,6 +10,7 @@ use serde::de::IgnoredAny;
 
 use crate::assessments::{Concern, Freshness, Standing};
 use crate::base::error::{Error, Result};
+use crate::base::params;
 use crate::base::text::format;
 use crate::dashboard::blame::Recency;
 use crate::dashboard::job::JobTriage;
@@ -39,8 +39,6 @@ struct Page {
     job: JobView,
     triage: JobTriage,
     form: CorrectionForm,
-    /// Why the form was not taken.
-    refusal: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -78,13 +76,18 @@ pub async fn correct(
         intake::correct(&app.intake, cluster, run_id, Some(form.request()?), &staff.name).await?;
         Ok(frame.redirect(job_path(&job, "") + "#blame"))
     };
-    match sent.save(&app, &frame, subject, form.fields(), stored_correction(&app, run_id), correcting).await {
-        Err(Error::BadInput(reason)) => {
-            let page = Page { form: sent.form, refusal: Some(reason), ..Page::new(&app, frame, job).await? };
-            Ok((StatusCode::UNPROCESSABLE_ENTITY, render(&page)?).into_response())
-        }
-        answer => answer,
-    }
+    sent.save(&app, &frame, subject, form.fields(), stored_correction(&app, run_id), correcting).await
+}
+
+pub async fn delete(
+    frame: Frame,
+    State(app): State<App>,
+    Path((_, job)): Path<(String, String)>,
+    Query(choice): Query<RunChoice>,
+) -> Result<Response> {
+    let (admin, cluster) = (frame.require(Permission::Manage)?, frame.cluster()?);
+    intake::delete_job(&app.intake, cluster, &job, choice, &admin.name).await?;
+    Ok(frame.redirect(format_args!("/clusters/{}/jobs?deleted={}", cluster.name, format::segment(job))))
 }
 
 pub async fn withdraw_correction(
@@ -149,15 +152,13 @@ impl CorrectionForm {
     fn request(&self) -> Result<CorrectionRequest> {
         let origin = match (self.origin.trim(), self.no_origin) {
             ("", nowhere) => nowhere.then(Vec::new),
-            (typed, false) => Some(vec![typed.parse().map_err(Error::bad_input)?]),
+            (typed, false) => Some(vec![params::field("origin", typed)?]),
             (_, true) => {
-                return Err(Error::BadInput("name a node or tick that it arose on none, not both".into()));
+                return Err(Error::in_field("origin", "name a node or tick that it arose on none, not both"));
             }
         };
-        let domain =
-            (!self.domain.is_empty()).then(|| self.domain.parse()).transpose().map_err(Error::bad_input)?;
-        let blame =
-            (!self.blame.is_empty()).then(|| self.blame.parse()).transpose().map_err(Error::bad_input)?;
+        let domain = params::filled(&self.domain).map(|text| params::field("domain", text)).transpose()?;
+        let blame = params::filled(&self.blame).map(|text| params::field("blame", text)).transpose()?;
         Ok(CorrectionRequest { domain, origin, blame, note: Some(self.note.clone()) })
     }
 }
@@ -166,7 +167,7 @@ impl Page {
     async fn new(app: &App, frame: Frame, job: JobView) -> Result<Self> {
         let triage = job::get(&app.sources, frame.cluster()?, &job, Freshness::Stored).await?;
         let form = job.correction.as_ref().map(CorrectionForm::of).unwrap_or_default();
-        Ok(Self { frame, job, triage, form, refusal: None })
+        Ok(Self { frame, job, triage, form })
     }
 
     fn logged_cause(&self) -> Option<&Cause> {
@@ -211,6 +212,10 @@ impl Page {
 
     fn correction_url(&self, action: &str) -> String {
         self.frame.url(job_path(&self.job, format_args!("/correction{action}")))
+    }
+
+    fn delete_url(&self) -> String {
+        self.frame.url(job_path(&self.job, "/delete"))
     }
 
     fn standing(&self, origin: &Origin) -> Option<&Standing> {

@@ -3,15 +3,14 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use chrono::Utc;
 use rapsheet_ingest::nodes::Hostlist;
 use serde::Deserialize;
 
-use super::events::ReturnedForm;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
+use crate::base::params;
 use crate::clusters::Cluster;
 use crate::nodes::action::ResolvedNodes;
 use crate::nodes::changes::{Change, ChangeRequest};
@@ -27,7 +26,8 @@ struct Page<'a> {
     cluster: &'a Cluster,
     list: List<Change>,
     form: ChangeForm,
-    returned: Option<ReturnedForm>,
+    /// The form has come back for staff to agree to these.
+    unconfirmed: Option<ResolvedNodes>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,20 +45,17 @@ pub struct ChangeForm {
 pub async fn page(State(app): State<App>, frame: Frame, Query(paging): Query<Paging>) -> Result<Response> {
     let cluster = frame.cluster()?;
     let list = changes::list(&app.db, cluster, &paging).await?;
-    render(&Page { frame: &frame, cluster, list, form: ChangeForm::default(), returned: None })
+    render(&Page { frame: &frame, cluster, list, form: ChangeForm::default(), unconfirmed: None })
 }
 
 pub async fn record(State(app): State<App>, frame: Frame, Form(form): Form<ChangeForm>) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
-    let (status, returned) = match form.record(&app, cluster, &caller.name).await {
-        Ok(None) => return Ok(frame.redirect(format_args!("/clusters/{}/changes", cluster.name))),
-        Ok(Some(resolved)) => (StatusCode::OK, ReturnedForm::Unconfirmed(resolved.into())),
-        Err(Error::BadInput(why)) => (StatusCode::UNPROCESSABLE_ENTITY, ReturnedForm::Invalid(why)),
-        Err(error) => return Err(error),
-    };
+    let unconfirmed = form.record(&app, cluster, &caller.name).await?;
+    if unconfirmed.is_none() {
+        return Ok(frame.redirect(format_args!("/clusters/{}/changes", cluster.name)));
+    }
     let list = changes::list(&app.db, cluster, &Paging::default()).await?;
-    Ok((status, render(&Page { frame: &frame, cluster, list, form, returned: Some(returned) })?)
-        .into_response())
+    render(&Page { frame: &frame, cluster, list, form, unconfirmed })
 }
 
 pub async fn delete(
@@ -77,7 +74,7 @@ impl ChangeForm {
         let at = action::moment(&self.date, &self.time, cluster.time_zone, Utc::now())?;
         let mut nodes = None;
         if !self.nodes.trim().is_empty() {
-            let typed: Hostlist = self.nodes.parse().map_err(Error::bad_input)?;
+            let typed: Hostlist = params::field("nodes", &self.nodes)?;
             let resolved = ResolvedNodes::checked(&app.db, &app.names, &app.limits, cluster, &typed).await?;
             if resolved.needs_consent(&self.agreed) {
                 return Ok(Some(resolved));

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::http::Uri;
+use axum::response::Response;
 use rapsheet_ingest::nodes::Hostlist;
 
 use crate::assessments;
 use crate::assessments::Assessment;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::base::text::format::segment;
 use crate::clusters::Cluster;
@@ -21,6 +21,7 @@ use crate::nodes::{action, events};
 use crate::web::app::App;
 use crate::web::auth::Permission;
 use crate::web::pages::{Frame, download, render};
+use crate::web::parameters;
 
 const MOST_SIGNATURES: usize = 100;
 
@@ -34,13 +35,8 @@ struct Page<'a> {
     /// By the id of each event that was recorded for several nodes at once.
     node_counts: HashMap<i64, i64>,
     action: Action,
-    returned: Option<ReturnedForm>,
-}
-
-/// Why the form has come back.
-pub(super) enum ReturnedForm {
-    Invalid(String),
-    Unconfirmed(Box<ResolvedNodes>),
+    /// The form has come back for staff to agree to these.
+    unconfirmed: Option<ResolvedNodes>,
 }
 
 pub async fn page(
@@ -48,7 +44,9 @@ pub async fn page(
     frame: Frame,
     Query(filter): Query<EventFilter>,
     Query(paging): Query<Paging>,
+    uri: Uri,
 ) -> Result<Response> {
+    parameters::check_page::<EventFilter>(&uri, &["nodes", "recorded", "undo", "undone"])?;
     if frame.wants_csv() {
         return csv(&app, frame.cluster()?, &filter).await;
     }
@@ -59,26 +57,18 @@ pub async fn page(
 
 pub async fn record(State(app): State<App>, frame: Frame, Form(action): Form<Action>) -> Result<Response> {
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
-    let (status, returned) =
-        match action::record(&app.db, &app.names, &app.limits, cluster, &caller.name, &action).await {
-            Ok(Recording::Done { nodes, undo }) => {
-                let rest = page_of(&nodes);
-                let undo = undo.map(|id| format!("&undo={id}")).unwrap_or_default();
-                return Ok(frame.redirect(format_args!(
-                    "/clusters/{}/{rest}?recorded={}{undo}",
-                    cluster.name,
-                    nodes.len()
-                )));
-            }
-            Ok(Recording::Unconfirmed(resolved)) => {
-                (StatusCode::OK, ReturnedForm::Unconfirmed(resolved.into()))
-            }
-            Err(Error::BadInput(why)) => (StatusCode::UNPROCESSABLE_ENTITY, ReturnedForm::Invalid(why)),
-            Err(error) => return Err(error),
-        };
-    let list =
-        events::list(&app.db, &app.names, cluster, &EventFilter::default(), &Paging::default()).await?;
-    Ok((status, show(&app, &frame, list, action, Some(returned)).await?).into_response())
+    match action::record(&app.db, &app.names, &app.limits, cluster, &caller.name, &action).await? {
+        Recording::Done { nodes, undo } => {
+            let (name, page, count) = (&cluster.name, page_of(&nodes), nodes.len());
+            let undo = undo.map(|id| format!("&undo={id}")).unwrap_or_default();
+            Ok(frame.redirect(format_args!("/clusters/{name}/{page}?recorded={count}{undo}")))
+        }
+        Recording::Unconfirmed(resolved) => {
+            let (filter, paging) = (EventFilter::default(), Paging::default());
+            let list = events::list(&app.db, &app.names, cluster, &filter, &paging).await?;
+            show(&app, &frame, list, action, Some(resolved)).await
+        }
+    }
 }
 
 pub async fn delete(
@@ -111,17 +101,18 @@ async fn show(
     frame: &Frame,
     list: List<NodeEvent>,
     action: Action,
-    returned: Option<ReturnedForm>,
+    unconfirmed: Option<ResolvedNodes>,
 ) -> Result<Response> {
     let cluster = frame.cluster()?;
     let assessment = app.assessments.usual(cluster, assessments::Freshness::Stored).await?;
     let node_counts = events::node_counts(&app.db, &list.items).await?;
-    render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, returned })
+    render(&Page { frame, cluster, assessment: &assessment, list, node_counts, action, unconfirmed })
 }
 
 async fn csv(app: &App, cluster: &Cluster, filter: &EventFilter) -> Result<Response> {
     let rows = events::all(&app.db, &app.names, cluster, filter).await?.into_iter().map(|event| {
-        let (at, signature) = (download::time(event.at), event.signature.unwrap_or_default());
+        let (at, signature) =
+            (download::time(event.at, cluster.time_zone), event.signature.unwrap_or_default());
         [event.node.to_string(), event.kind.to_string(), at, event.note, signature, event.recorded_by]
     });
     let columns = ["node", "kind", "at", "note", "signature", "recorded_by"];

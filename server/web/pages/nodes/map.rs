@@ -2,13 +2,14 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
+use axum::http::Uri;
 use axum::response::Response;
 use itertools::Itertools;
 
 use super::rack;
 use super::rack::{Cell, Rack};
 use crate::assessments;
-use crate::assessments::{Concern, Window};
+use crate::assessments::{Concern, Finding, Verdict, Window};
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::clusters::Cluster;
@@ -16,6 +17,7 @@ use crate::dashboard::map;
 use crate::dashboard::map::NodeBrief;
 use crate::web::app::App;
 use crate::web::pages::{Frame, download, render};
+use crate::web::parameters;
 
 /// A link for every node of a large machine would weigh megabytes.
 const MOST_LINKS: usize = 600;
@@ -34,6 +36,7 @@ struct Page<'a> {
     frame: &'a Frame,
     cluster: &'a Cluster,
     window: &'a Window,
+    regions: Vec<&'a Finding>,
     /// The one cabinet or block that is shown close up.
     only: Option<&'a str>,
     /// By the row of the machine room.
@@ -50,7 +53,9 @@ pub async fn page(
     frame: Frame,
     Query(window): Query<assessments::Query>,
     Query(paging): Query<Paging>,
+    uri: Uri,
 ) -> Result<Response> {
+    parameters::check_page::<assessments::Query>(&uri, &["cabinet", "deleted"])?;
     let cluster = frame.cluster()?;
     let assessment = app.assessments.get(cluster, &window, assessments::Freshness::Stored).await?;
     let only = Some(frame.param("cabinet")).filter(|label| !label.is_empty());
@@ -65,14 +70,26 @@ pub async fn page(
     let are_few = |least: &Concern| nodes.iter().filter(|node| node.concern >= *least).count() <= MOST_LINKS;
     let linked_from = LEGEND.iter().map(|(concern, _)| *concern).take_while(are_few).last();
     let is_listed =
-        |node: &&NodeBrief| only.is_some() || node.concern >= Concern::Check || node.out_since.is_some();
+        |node: &&NodeBrief| only.is_some() || node.concern >= Concern::Region || node.out_since.is_some();
     let sort = frame.param_or("sort", "-concern");
     let list = paging.slice(map::sorted(nodes.iter().copied().filter(is_listed).collect(), sort)?)?;
     let window = &assessment.window;
-    render(&Page { frame: &frame, cluster, window, only, floor, nodes: &nodes, linked_from, sort, list })
+    let regions = assessment.findings.iter().filter(|finding| finding.verdict == Verdict::Region).collect();
+    render(&Page {
+        frame: &frame,
+        cluster,
+        window,
+        regions,
+        only,
+        floor,
+        nodes: &nodes,
+        linked_from,
+        sort,
+        list,
+    })
 }
 
-fn csv(cluster: &Cluster, nodes: &[&NodeBrief]) -> Result<Response> {
+pub fn csv(cluster: &Cluster, nodes: &[&NodeBrief]) -> Result<Response> {
     let columns =
         ["node", "aliases", "cabinet", "chassis", "blade", "concern", "jobs", "failures_here", "out_since"];
     let rows = nodes.iter().map(|node| {
@@ -85,7 +102,7 @@ fn csv(cluster: &Cluster, nodes: &[&NodeBrief]) -> Result<Response> {
             node.concern.to_string(),
             node.jobs.to_string(),
             node.failures_here.to_string(),
-            download::time(node.out_since),
+            download::time(node.out_since, cluster.time_zone),
         ]
     });
     download::csv(&format!("{}-nodes", cluster.name), columns, rows)

@@ -15,6 +15,7 @@ use crate::dashboard::node;
 use crate::dashboard::node::{NodeFailure, NodeHistory};
 use crate::intake::aliases;
 use crate::nodes::action::Action;
+use crate::nodes::delete;
 use crate::report::charts::timeline::Timeline;
 use crate::report::ticket;
 use crate::web::app::App;
@@ -68,6 +69,16 @@ pub async fn undo_alias(
     let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
     aliases::undo(&app.intake, cluster, &node, &alias, &caller.name).await?;
     Ok(frame.redirect(format_args!("/clusters/{}/nodes/{}", cluster.name, segment(node))))
+}
+
+pub async fn delete(
+    State(app): State<App>,
+    frame: Frame,
+    Path((_, node)): Path<(String, String)>,
+) -> Result<Response> {
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    delete::delete(&app.db, &app.names, cluster, &node, &caller.name).await?;
+    Ok(frame.redirect(format_args!("/clusters/{}/map?deleted={}", cluster.name, segment(node))))
 }
 
 fn likely_action(node: &NodeHistory) -> &'static str {

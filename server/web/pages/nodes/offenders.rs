@@ -106,8 +106,8 @@ fn csv(cluster: &Cluster, findings: &[&Finding]) -> Result<Response> {
             finding.next_step.clone(),
             finding.job_count.to_string(),
             format!("{:.1}", finding.node_hours_lost),
-            download::time(finding.last_seen),
-            download::time(finding.out_since),
+            download::time(finding.last_seen, cluster.time_zone),
+            download::time(finding.out_since, cluster.time_zone),
             finding.jobs.iter().join(" "),
         ]
     });

@@ -10,7 +10,7 @@ use axum::routing::{get, post};
 use chrono::Utc;
 
 use super::{Frame, render};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::text::format::segment;
 use crate::dashboard::blame;
 use crate::dashboard::blame::Recency;
@@ -62,8 +62,9 @@ impl ReportPage {
 async fn index(frame: Frame, State(app): State<App>) -> Result<Response> {
     let (cluster, now) = (frame.cluster()?, Utc::now());
     if !frame.param("from").is_empty() {
-        let range = segment(format_args!("{}..{}", frame.param("from"), frame.param("to")));
-        return Ok(frame.redirect(format_args!("/clusters/{}/reports/{range}", cluster.name)));
+        let range = format!("{}..{}", frame.param("from"), frame.param("to"));
+        Period::parse(&range, cluster.time_zone, now).map_err(|why| Error::in_field("from", why))?;
+        return Ok(frame.redirect(format_args!("/clusters/{}/reports/{}", cluster.name, segment(range))));
     }
     let newest = match frame.param("until") {
         "" => Period::week_of(runs::newest(&app.db, &[cluster.id]).await?.unwrap_or(now), cluster.time_zone),

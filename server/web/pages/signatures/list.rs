@@ -2,8 +2,10 @@ use std::collections::HashMap;
 
 use askama::Template;
 use axum::extract::State;
+use axum::http::Uri;
 use axum::response::Response;
 use axum_extra::extract::Query;
+use chrono_tz::Tz;
 use strum::VariantArray;
 
 use crate::base::error::Result;
@@ -16,6 +18,7 @@ use crate::signatures::Signature;
 use crate::web::app::App;
 use crate::web::pages::parts::{PAGE_LENGTH, action_url, status_label};
 use crate::web::pages::{Frame, download, render};
+use crate::web::parameters;
 
 #[derive(Template)]
 #[template(path = "signatures/list.html")]
@@ -33,9 +36,11 @@ pub async fn list(
     State(app): State<App>,
     Query(filter): Query<Filter>,
     Query(mut paging): Query<Paging>,
+    uri: Uri,
 ) -> Result<Response> {
+    parameters::check_page::<Filter>(&uri, &["merge"])?;
     if frame.wants_csv() {
-        return csv(signatures::list(&app.sources, &filter).await?.signatures);
+        return csv(signatures::list(&app.sources, &filter).await?.signatures, frame.zone());
     }
     let Listing { signatures, by_status } = signatures::list(&app.sources, &filter).await?;
     let merging = match frame.param("merge") {
@@ -64,7 +69,7 @@ fn sparkline(trend: &Trend) -> Sparkline {
     Sparkline::new(format!("{jobs} since {}", trend.first_day.format("%-d %b %Y")), &trend.daily)
 }
 
-fn csv(signatures: Vec<Summary>) -> Result<Response> {
+fn csv(signatures: Vec<Summary>, zone: Tz) -> Result<Response> {
     let columns =
         ["id", "title", "domain", "status", "job_count", "first_seen", "last_seen", "has_known_fix"];
     let row = |signature: Summary| {
@@ -74,8 +79,8 @@ fn csv(signatures: Vec<Summary>) -> Result<Response> {
             signature.domain.to_string(),
             signature.status.to_string(),
             signature.trend.job_count.to_string(),
-            download::time(signature.trend.first_seen),
-            download::time(signature.trend.last_seen),
+            download::time(signature.trend.first_seen, zone),
+            download::time(signature.trend.last_seen, zone),
             signature.has_known_fix.to_string(),
         ]
     };
