@@ -1,17 +1,21 @@
-"""A PBS execjob_epilogue hook that sends each job's facts, and a failed job's logs, to rapsheet.
+"""A PBS hook that sends each job's facts, and a failed job's logs, to rapsheet.
 
+At execjob_epilogue it spools the job and sends it. At exechost_periodic it sends what an outage left.
 Its configuration file is a JSON object of RAPSHEET_* variables. docs/schedulers.md has the steps.
 """
 
 import json
+import os
+import re
 import subprocess
 import time
-from typing import Any, List, Optional
+from typing import Any, Dict, List, Optional
 
 import pbs
 
 # Under the hook's default alarm of 30 seconds, at which PBS would reject the event.
 TIMEOUT_SECONDS = 20
+SPOOL = "/var/spool/rapsheet"
 SIGNAL_BASE = 256
 # PBS's own verdicts are negative. Others than these are plain failures.
 STATES = {
@@ -42,6 +46,16 @@ def exit_code(status: int) -> Optional[int]:
     return 128 + status % 128 if status > SIGNAL_BASE else status
 
 
+def allocated(job: Any, resource: str) -> Optional[int]:
+    """Adds up a resource in `(a:ncpus=2)+(b:ncpus=1+c:ngpus=1)`."""
+    counts = re.findall(f":{resource}=([0-9]+)", str(job.exec_vnode))
+    return sum(map(int, counts)) if counts else None
+
+
+def account(job: Any) -> Any:
+    return job.Account_Name or (job.project if job.project != "_pbs_project_default" else None)
+
+
 def arguments(job: Any) -> List[str]:
     status = int(job.Exit_status)
     facts = {
@@ -49,6 +63,9 @@ def arguments(job: Any) -> List[str]:
         "user": job.euser,
         "name": job.Job_Name,
         "partition": job.queue,
+        "account": account(job),
+        "cpus": allocated(job, "ncpus"),
+        "gpus": allocated(job, "ngpus"),
         "nodes": job.exec_host and hosts(str(job.exec_host)),
         "started-at": job.stime and int(job.stime),
         "ended-at": int(time.time()),
@@ -57,15 +74,23 @@ def arguments(job: Any) -> List[str]:
     }
     flags = [f"--{name}={value}" for name, value in facts.items() if value not in (None, "")]
     logs = [path for path in (job.stdout_file(), job.stderr_file()) if path]
-    return ["upload", "--as-owner", "--only-if-failed", *flags, "--", *logs]
+    return ["--as-owner", "--only-if-failed", *flags, "--", *logs]
 
 
-def upload(job: Any) -> None:
+def read_settings() -> Dict[str, str]:
     with open(pbs.hook_config_filename, encoding="utf-8") as config:
-        settings = json.load(config)
+        return {"RAPSHEET_SPOOL": SPOOL, **json.load(config)}
+
+
+def has_waiting(settings: Dict[str, str]) -> bool:
+    outbox = os.path.join(settings["RAPSHEET_SPOOL"], "outbox")
+    return os.path.isdir(outbox) and bool(os.listdir(outbox))
+
+
+def upload(settings: Dict[str, str], flags: List[str]) -> None:
     program = settings.pop("program", "/usr/bin/rapsheet")
     finished = subprocess.run(
-        [program, *arguments(job)],
+        [program, "upload", *flags],
         env=settings,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -79,8 +104,11 @@ def upload(job: Any) -> None:
 
 event = pbs.event()
 try:
-    if event.job.in_ms_mom():
-        upload(event.job)
+    if event.type == pbs.EXECHOST_PERIODIC:
+        if has_waiting(read_settings()):
+            upload(read_settings(), ["--only-spooled"])
+    elif event.job.in_ms_mom():
+        upload(read_settings(), arguments(event.job))
 except Exception as error:  # noqa: BLE001 - PBS deletes the job of a hook that raises
     pbs.logmsg(pbs.LOG_WARNING, f"rapsheet: {error}")
 event.accept()

@@ -1,7 +1,9 @@
 """A real Slurm cluster, hooked up to rapsheet as docs/schedulers.md says."""
 
 import os
+import re
 import shutil
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,9 @@ LAB = os.environ["SLURM_LAB"]
 
 
 class Cluster:
-    def __init__(self, cleanup: ExitStack, accounting: bool, *more_settings: str) -> None:
+    def __init__(
+        self, cleanup: ExitStack, accounting: bool, *more_settings: str, epilog: bool = True
+    ) -> None:
         self.machine = machine = Machine(cleanup)
         self.lab, self.spool = machine.dir / "lab", machine.dir / "spool"
         self.environment = BASE_ENVIRONMENT | {"SLURM_CONF": str(self.lab / "slurm.conf")}
@@ -26,6 +30,7 @@ class Cluster:
         self.epilog = machine.dir / "epilog"
         self.epilog.write_text(f"#!/bin/sh\nRAPSHEET_SPOOL={self.spool} exec {machine.binary}\n")
         self.epilog.chmod(0o755)
+        self.hook = ["--epilog-slurmctld", str(self.epilog)] if epilog else []
         self.lab.mkdir()
         cleanup.callback(run, LAB, "down", self.lab)
         if accounting:
@@ -45,7 +50,7 @@ class Cluster:
         until("the collector", (self.spool / "sweep.json").exists)
 
     def up(self) -> None:
-        run(LAB, "up", self.lab, "--nodes", "8", "--epilog-slurmctld", self.epilog)
+        run(LAB, "up", self.lab, "--nodes", "8", *self.hook)
 
     def kill_node(self, node: str) -> None:
         """Cuts a node's power, and marks it down as the controller would after `SlurmdTimeout`."""
@@ -89,12 +94,33 @@ class Cluster:
     def stop_slurmdbd(self) -> None:
         stop(self.slurmdbd)
 
-    def start_collector(self, *more: str) -> None:
-        options = ["--spool", str(self.spool), "--settle=1s", "--sweep-interval=3s", "--glob=*-%j.err"]
-        variables = self.environment | self.https | {"RAPSHEET_TOKEN": TOKEN, "RAPSHEET_MIN_FREE": "0"}
-        self.collector = self.machine.start(
-            "collector", self.machine.binary, "collect", *options, *more, **variables
-        )
+    def collector_settings(self) -> dict[str, str]:
+        own = {
+            "RAPSHEET_TOKEN": TOKEN,
+            "RAPSHEET_SPOOL": str(self.spool),
+            "RAPSHEET_GLOB": "*-%j.err",
+            "RAPSHEET_MIN_FREE": "0",
+            "RAPSHEET_SETTLE": "1s",
+            "RAPSHEET_POLL_INTERVAL": "1s",
+            "RAPSHEET_SWEEP_INTERVAL": "3s",
+        }
+        return self.environment | self.https | own
+
+    def start_collector(self, *options: str) -> None:
+        command = [str(self.machine.binary), "collect", *options]
+        self.collector = self.machine.start("collector", *command, **self.collector_settings())
+
+    def doctor(self, *options: str, hidden: Path | None = None) -> dict[str, str]:
+        """What `rapsheet doctor` says, by check, on a host that does not mount `hidden`."""
+        settings = self.machine.dir / "collect.env"
+        settings.touch(0o600)
+        settings.write_text("".join(f"{name}={value}\n" for name, value in self.collector_settings().items()))
+        command = [str(self.machine.binary), "doctor", f"--collect-env={settings}", *options]
+        if hidden:
+            command = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {hidden}; "$@"', "-", *command]
+        said = subprocess.run(command, env=BASE_ENVIRONMENT, capture_output=True, text=True, check=False)
+        assert bool(said.returncode) == ("FAIL  " in said.stdout), said
+        return {check[6:17].strip(): check for check in re.split(r"\n(?! )", said.stdout.strip())}
 
     def slurm(self, *command: str) -> str:
         return run(*command, env=self.environment)

@@ -32,21 +32,28 @@ class Recipes(unittest.TestCase):
         log = self.machine.dir / "job.OU"
         log.write_text(CRASH if attributes.get("Exit_status") else "fine\n")
         shutil.chown(log, self.user)
-        config = self.machine.dir / "hook.json"
-        config.write_text(json.dumps(self.client | {"program": str(self.machine.binary)} | (settings or {})))
         job = {
             "id": job_id,
             "euser": self.user,
             "Job_Name": "--help",
             "queue": "workq",
             "exec_host": "n1/0*2+n1/1*2+n2/0*4",
+            "exec_vnode": "(n1:ncpus=2:ngpus=1)+(n1:ncpus=2)+(n2[0]:ncpus=2:ngpus=2+n2[1]:ncpus=2:mem=1gb)",
+            "Account_Name": None,
+            "project": "_pbs_project_default",
             "stime": 1772445600,
             "Exit_status": 0,
             "in_ms_mom": True,
             "stdout_file": str(log),
             "stderr_file": str(log),
         }
-        variables = {"TEST_JOB": json.dumps(job | attributes), "TEST_HOOK_CONFIG": str(config)}
+        return self.run_pbs_event(settings, TEST_JOB=json.dumps(job | attributes))
+
+    def run_pbs_event(self, settings: dict[str, str] | None = None, **variables: str) -> str:
+        config = self.machine.dir / "hook.json"
+        own = {"program": str(self.machine.binary), "RAPSHEET_SPOOL": str(self.machine.dir / "spool")}
+        config.write_text(json.dumps(self.client | own | (settings or {})))
+        variables["TEST_HOOK_CONFIG"] = str(config)
         hook = REPOSITORY / "deploy/pbs/rapsheet_hook.py"
         output = run(sys.executable, "-B", hook, env=variables | {"PYTHONPATH": str(Path(__file__).parent)})
         self.assertTrue(output.endswith("accepted"), output)
@@ -72,6 +79,28 @@ class Recipes(unittest.TestCase):
             self.assertEqual((job["state"], job.get("exit_code"), job["node_count"]), (state, code, 2))
             self.assertEqual((job["name"], job["started_at"]), ("--help", "2026-03-02T10:00:00Z"))
             self.assertEqual(self.server.log(f"12_{index}", "job.OU"), CRASH if status else None)
+
+    def test_a_pbs_job_has_its_account_and_resources(self) -> None:
+        for number, (name, project, account) in enumerate(
+            [("chem", "p1", "chem"), (None, "p1", "p1"), (None, "_pbs_project_default", None)], 20
+        ):
+            self.run_pbs_hook(f"{number}.pbs", Account_Name=name, project=project)
+            job = self.server.get(f"/jobs/{number}")
+            self.assertEqual((job["account"], job["cpus"], job["gpus"]), (account, 8, 3))
+
+    def test_the_periodic_pbs_event_sends_what_an_outage_left(self) -> None:
+        self.server.stop()
+        try:
+            for job_id in ("30.pbs", "31.pbs"):
+                self.assertIn("jobs wait in", self.run_pbs_hook(job_id, Exit_status=1))
+            self.assertIn("jobs wait in", self.run_pbs_event())
+        finally:
+            self.server.start()
+        (self.machine.dir / "job.OU").unlink()
+        self.assertEqual(self.run_pbs_event(), "accepted")
+        for job_id in ("30", "31"):
+            self.assertEqual(len(self.server.get(f"/jobs/{job_id}")["runs"]), 1)
+            self.assertEqual(self.server.log(job_id, "job.OU"), CRASH)
 
     def test_only_the_primary_pbs_node_uploads(self) -> None:
         self.run_pbs_hook("13.pbs", in_ms_mom=False)

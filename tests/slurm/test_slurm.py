@@ -23,6 +23,7 @@ class Site:
 
     class Cases(unittest.TestCase):
         accounting: ClassVar[bool]
+        epilog: ClassVar[bool] = True
         cluster: ClassVar[Cluster]
         timed_out: ClassVar[str]
 
@@ -30,7 +31,7 @@ class Site:
         def setUpClass(cls) -> None:
             cleanup = ExitStack()
             cls.addClassCleanup(cleanup.close)
-            cls.cluster = Cluster(cleanup, cls.accounting)
+            cls.cluster = Cluster(cleanup, cls.accounting, epilog=cls.epilog)
             # Slurm's shortest limit is a minute, which passes during other tests.
             cls.timed_out = cls.cluster.submit("echo working; sleep 900", "--time=1", "-w", "node08")
 
@@ -204,6 +205,25 @@ class Site:
                 self.check(job_id, "FAILED", "application", ["node02"])
                 self.check_log(job_id, f"slurm-{job_id}.out")
 
+        def test_the_doctor_passes_this_site_and_fails_a_host_without_its_logs(self) -> None:
+            cluster = self.cluster
+            job_id = cluster.submit(CRASH, "-w", "node01")
+            cluster.arrived(job_id)
+            said = cluster.doctor()
+            for name in ("Slurm", "server", "clocks", "collector", "epilog", "logs", "spool", "last upload"):
+                self.assertRegex(said[name], "^ok")
+            self.assertIn("controller", said["clocks"])
+            self.assertIn("told of a job" if self.epilog else "None is needed", said["epilog"])
+            self.assertIn(f"as {cluster.user}", said["logs"])
+            self.assertRegex(
+                cluster.doctor(hidden=cluster.home())["logs"], "(?s)^FAIL.*not exist.*login node"
+            )
+            if self.epilog:
+                self.assertRegex(cluster.doctor("--spool=/nonexistent")["epilog"], "^FAIL.*cannot write")
+                self.addCleanup(cluster.epilog.chmod, 0o755)
+                cluster.epilog.chmod(0o644)
+                self.assertRegex(cluster.doctor()["epilog"], "^FAIL.*no program")
+
         def test_an_upload_from_a_trap_is_the_same_run(self) -> None:
             cluster = self.cluster
             wanted = {"name": "trap", "role": "upload", "cluster": CLUSTER, "user": cluster.user}
@@ -262,6 +282,7 @@ class WithAccounting(Site.Cases):
             job_id = cluster.submit(CRASH_RANK_2, "-w", "node[01-03]", "-N3")
             until("the parcel", lambda: any(cluster.spool.glob(f"held/*-{job_id}")))
             (cluster.home() / f"slurm-{job_id}.out").unlink()
+            self.assertRegex(cluster.doctor()["Slurm"], "(?s)^FAIL.*Start slurmdbd")
         finally:
             cluster.start_slurmdbd()
         job = self.check(job_id, "FAILED", "application", ["node03"])
