@@ -3,6 +3,7 @@
 
 mod blame;
 mod chance;
+mod component;
 pub mod earlier;
 mod finding;
 mod follows;
@@ -21,6 +22,7 @@ mod trouble;
 pub mod wording;
 
 pub use blame::RevisedBlame;
+pub use component::Component;
 pub use finding::{BACK_IN_SERVICE, Finding, OUT_OF_SERVICE, Pattern, Status, Verdict};
 pub use follows::{Conclusion, Follows};
 use history::{History, Window};

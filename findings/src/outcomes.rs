@@ -9,6 +9,7 @@ use rapsheet_ingest::job::EventKind;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Component;
 use crate::history::{DAY, Event, Run, Time};
 use crate::model::{Kind, LARGEST_GROUP};
 use crate::observation::Observation;
@@ -217,12 +218,16 @@ impl FailureIndex<'_> {
     }
 
     /// A node relapses only with the fault that the action was for: the same error, or a like one that is
-    /// plainly the node's.
+    /// plainly the node's and names no other component.
     fn return_to_service(&self, event: &Event, until: Time) -> Outcome {
         let (history, node, all) = (self.scope.history, event.node, &self.scope.observations);
         let target = self.target(event);
         let kind = target.and_then(|target| Kind::of(&all[*self.by_signature[target].first()?]));
+        let named = |signature: usize| Component::named_in(&history.signatures[signature]);
         let is_same = |&index: &usize| {
+            if Component::differ(target.and_then(named), named(all[index].signature)) {
+                return false;
+            }
             let is_the_nodes = all[index].is_hardware() || self.is_blamed[index];
             let is_alike =
                 Some(all[index].signature) == target || (kind.is_some() && Kind::of(&all[index]) == kind);

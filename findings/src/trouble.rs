@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::observation::Observation;
 use crate::scope::Scope;
-use crate::{NodeSet, Verdict};
+use crate::{Component, NodeSet, Verdict};
 
 /// The log odds that a suspect needs, and an offender, a region or an incident.
 const LIKELY: f64 = 1.75;
@@ -282,9 +282,16 @@ impl<'a> Analysis<'a> {
             .nodes
             .only()
             .and_then(|node| self.scope.repair_before(node, self.stretch(explanation).start));
+        let named = |episode: &Episode| {
+            let errors = episode.cited().map(|victim| self.evidence.symptoms[victim.symptom].error);
+            errors
+                .filter_map(|it| Component::named_in(&self.scope.history.signatures[it.signature]))
+                .collect_vec()
+        };
         let was_repaired = |earlier: &Explanation| {
             Some(self.stretch(earlier).end) <= repaired
                 && kind(&earlier.episode) == kind(&explanation.episode)
+                && !Component::differ(named(&earlier.episode), named(&explanation.episode))
         };
         explanation.episode.is_relapse || trouble.explanations.iter().any(was_repaired)
     }

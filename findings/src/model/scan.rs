@@ -10,6 +10,7 @@ use super::timeline::Timeline;
 use super::voices::Voice;
 use super::votes::Vote;
 use super::{Episode, Evidence};
+use crate::Component;
 use crate::history::{Time, hours};
 
 /// What a voice has said counts less and less against its cap, over about this many hours.
@@ -140,8 +141,9 @@ impl<'a> Scan<'a> {
                 close(&open);
                 let survived = open.score - score_before;
                 let score = score_before.min(this_fault.min(0.0)) + FAILED_REPAIRS.ln() + survived;
-                open.restart(nth, score, open.errors.clone());
-                open.is_relapse = score_before > WAS_THERE;
+                let may_be_same = !self.names_other_component(vote, &votes[open.votes.start..nth]);
+                open.restart(nth, if may_be_same { score } else { f64::MIN }, open.errors.clone());
+                open.is_relapse = may_be_same && score_before > WAS_THERE;
             }
             (last_time, last_exposure) = (vote.symptom.at, exposure);
 
@@ -166,6 +168,13 @@ impl<'a> Scan<'a> {
         }
         close(&open);
         done
+    }
+
+    fn names_other_component(&self, vote: &Vote, earlier: &[&Vote]) -> bool {
+        let titles = &self.evidence.scope.history.signatures;
+        let earlier = earlier.iter().map(|vote| vote.symptom.error.signature).unique();
+        let named = |signature: usize| Component::named_in(&titles[signature]);
+        Component::differ(earlier.filter_map(named), named(vote.symptom.error.signature))
     }
 
     /// The log chance that a fault sets in just before this vote.
