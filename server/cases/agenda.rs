@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::read::Case;
 use super::steps::Move;
-use super::{Source, Stage};
+use super::{Relapse, Source, Stage};
 use crate::assessments::Finding;
 use crate::base::text::format::count;
 
@@ -66,12 +66,19 @@ pub fn sort_by_topic(items: &mut [Item<'_>]) {
     });
 }
 
+/// Those that are back again count too.
+pub fn out_count(cases: &[Case]) -> usize {
+    cases.iter().filter(|case| case.stage == Stage::Out).count()
+}
+
 impl Case {
     pub fn topic(&self, now: DateTime<Utc>) -> Topic {
         let is_old =
             self.source != Source::Staff && self.record.evidence.as_ref().is_some_and(|it| it.is_continuing);
+        let is_new_drain = |relapse: Relapse| relapse.is_drain && now - relapse.at < NEW_FOR;
         match self.stage {
             Stage::Open if self.is_back => Topic::Back,
+            Stage::Out if self.is_back && self.relapse().is_some_and(is_new_drain) => Topic::Back,
             Stage::Open if now - self.opened_at < NEW_FOR && !is_old => Topic::New,
             Stage::Open if self.owner.is_none() => Topic::Unowned,
             Stage::Open => Topic::InHand,
@@ -91,10 +98,16 @@ impl Case {
             Stage::Open if self.source == Source::Staff => Some(Move::Drained),
             Stage::Open if self.is_listed || self.is_back => Some(Move::Repaired),
             Stage::Open => Some(Move::Close),
+            // A repair would count maintenance, or a full disk, as a confirmed fault of the hardware.
+            Stage::Out if self.source == Source::Event && !self.is_of_a_fault() => Some(Move::Returned),
             Stage::Out => Some(Move::Repaired),
             Stage::Probation if self.can_return => Some(Move::Returned),
             Stage::Probation | Stage::Closed => None,
         }
+    }
+
+    fn is_of_a_fault(&self) -> bool {
+        self.record.evidence.is_some() || self.record.progress.is_hardware
     }
 
     /// Where it stands, in words that hold nothing that users or staff wrote.
@@ -105,7 +118,10 @@ impl Case {
             Stage::Open if self.source == Source::Incident => "It counts against no node.".into(),
             Stage::Open if self.is_listed => "It is in service.".into(),
             Stage::Open => "No finding stands against it now.".into(),
-            Stage::Out => format!("Being out has cost {}.", count(self.node_hours_out, "node-hour")),
+            Stage::Out => {
+                let again = if self.is_back { "The same fault has come back. " } else { "" };
+                format!("{again}Being out has cost {}.", count(self.node_hours_out, "node-hour"))
+            }
             Stage::Probation if self.can_return => "It is repaired, and can return to service.".into(),
             Stage::Probation if self.is_listed => {
                 "It is back in service, and its finding still stands.".into()

@@ -9,9 +9,10 @@ pub mod scorecard;
 pub mod steps;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use follow::follow_all;
-pub use record::{Outcome, Source, Stage};
+pub use record::{Outcome, Relapse, Source, Stage};
 use sqlx::PgPool;
 use tokio::sync::Notify;
 
@@ -20,6 +21,8 @@ use crate::nodes::Names;
 
 /// More nodes than this are a part of the machine, and draining them at once is maintenance.
 const FEW_NODES: usize = 8;
+/// How long a page waits for what the worker has yet to derive.
+const PAGE_PATIENCE: Duration = Duration::from_millis(800);
 
 /// What cases are made from.
 #[derive(Clone)]

@@ -1,6 +1,7 @@
 //! Cases as they are shown. Call `Cases::catch_up` first.
 
 use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
 use itertools::{Itertools, chain};
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::record::{CaseRecord, Probation};
 use super::steps::StepKind;
-use super::{Cases, Outcome, Source, Stage};
+use super::{Cases, FEW_NODES, Outcome, Relapse, Source, Stage};
 use crate::assessments::Finding;
 use crate::base::error::{Error, Result};
 use crate::base::paging::{List, MAX_INNER_LIST, Paging};
@@ -131,6 +132,19 @@ impl Cases {
             .await
     }
 
+    /// Those of a node that are not closed.
+    pub async fn of_node(&self, cluster: &Cluster, node: &NodeName) -> Result<Vec<Case>> {
+        let directory = self.names.directory(&self.db, cluster).await?;
+        let name_ids = directory.by_name(node).map_or(&[][..], |node| &node.name_ids);
+        let ids = sqlx::query_scalar!(
+            "select id from cases where cluster_id = $1 and stage <> 'closed' and name_ids && $2",
+            cluster.id,
+            name_ids
+        );
+        self.select(cluster, Selection { ids: Some(&ids.fetch_all(&self.db).await?), ..Selection::default() })
+            .await
+    }
+
     pub async fn get(&self, cluster: &Cluster, id: i64) -> Result<Case> {
         let found = self.select(cluster, Selection { ids: Some(&[id]), ..Selection::default() }).await?.pop();
         found.ok_or_else(|| Error::NotFound(format!("there is no case {id} in {}", cluster.name)))
@@ -147,9 +161,9 @@ impl Cases {
 
     async fn select(&self, cluster: &Cluster, selection: Selection<'_>) -> Result<Vec<Case>> {
         let query = sqlx::query!(
-            r#"select id, name_ids, record as "record: Json<CaseRecord>", last_step_text(id, 'owner') as owner,
-                      last_step_text(id, 'ticket') as ticket, last_step_text(id, 'replaced') as replaced
-               from cases
+            r#"select id as "id!", name_ids as "name_ids!", record as "record!: Json<CaseRecord>", owner, ticket,
+                      replaced
+               from cases left join case_fields(cases.id) on true
                where cluster_id = $1 and ($2::bigint[] is null or id = any($2))
                  and ($3::case_stage is null or stage = $3) and ($4::int[] is null or name_ids && $4)
                  and coalesce(closed_at >= $5, true) and coalesce(id < $6, true)
@@ -168,9 +182,25 @@ impl Cases {
             owner: row.owner,
             ticket: row.ticket,
             replaced: row.replaced,
-            ..Case::new(row.id, row.name_ids, row.record.0, &directory)
+            ..Case::new(row.id, row.name_ids, row.record.0, &directory, cluster.time_zone)
         });
         Ok(cases.collect())
+    }
+
+    /// The events in which staff wrote of its nodes meanwhile. Those of a large case would be of other matters.
+    async fn notes_on_nodes(&self, case: &Case, directory: &Directory) -> Result<Vec<i64>> {
+        if case.node_count > FEW_NODES {
+            return Ok(Vec::new());
+        }
+        let nodes = case.name_ids.iter().filter_map(|&id| directory.by_name_id(id));
+        let query = sqlx::query_scalar!(
+            "select id from node_events
+             where name_id = any($1) and kind = 'note' and at >= $2 and coalesce(at <= $3, true)",
+            &nodes.flat_map(|node| &node.name_ids).copied().collect_vec(),
+            case.began_at(),
+            case.closed_at,
+        );
+        Ok(query.fetch_all(&self.db).await?)
     }
 
     /// The newest 1,000 entries, newest first.
@@ -182,8 +212,9 @@ impl Cases {
         );
         let steps = steps.fetch_all(&self.db).await?;
         let directory = self.names.directory(&self.db, cluster).await?;
-        let mut events =
-            events::by_ids(&self.db, cluster, &directory, &case.record.progress.event_ids).await?;
+        let event_ids =
+            [self.notes_on_nodes(case, &directory).await?, case.record.progress.event_ids.clone()].concat();
+        let mut events = events::by_ids(&self.db, cluster, &directory, &event_ids).await?;
         let of_steps: std::collections::HashSet<_> = steps.iter().flat_map(|step| &step.event_ids).collect();
         events.retain(|event| !of_steps.contains(&event.id));
         let events =
@@ -224,7 +255,7 @@ impl Cases {
 }
 
 impl Case {
-    fn new(id: i64, name_ids: Vec<i32>, record: CaseRecord, directory: &Directory) -> Self {
+    fn new(id: i64, name_ids: Vec<i32>, record: CaseRecord, directory: &Directory, zone: Tz) -> Self {
         let nodes = name_ids.iter().filter_map(|&id| directory.by_name_id(id)).collect_vec();
         let shown = Hostlist::fold_sorted(nodes.iter().map(|node| &node.name));
         let (progress, evidence) = (&record.progress, record.evidence.clone().unwrap_or_default());
@@ -233,7 +264,9 @@ impl Case {
         Self {
             id,
             title: match evidence.place {
-                _ if record.source == Source::Incident => "Incident".into(),
+                _ if record.source == Source::Incident => {
+                    format!("Incident of {}", record.opened_at.with_timezone(&zone).format("%-d %B"))
+                }
                 Some(place) => place,
                 None if nodes.len() > 1 && shown.as_str().len() > LONGEST_TITLE => count(nodes.len(), "node"),
                 None => shown.to_string(),
@@ -250,7 +283,7 @@ impl Case {
             replaced: None,
             opened_at: record.opened_at,
             closed_at: progress.closed_at,
-            last_seen: record.last_seen,
+            last_seen: record.last_seen.max(progress.relapse.map(|relapse| relapse.at)),
             is_listed: record.is_listed(),
             is_back: progress.is_back,
             can_return: progress.can_return,
@@ -266,6 +299,15 @@ impl Case {
 
     pub fn is_of(&self, finding: &Finding) -> bool {
         self.is_listed && self.hostlist == finding.hostlist
+    }
+
+    /// Its first sign, which may lie well before its opening.
+    pub fn began_at(&self) -> DateTime<Utc> {
+        self.record.began_at.min(self.opened_at)
+    }
+
+    pub fn relapse(&self) -> Option<Relapse> {
+        self.record.progress.relapse
     }
 
     pub fn has_event(&self, id: i64) -> bool {

@@ -1,6 +1,7 @@
 //! What is stored of a case. Later releases read it, so a new field needs a default.
 
 use chrono::{DateTime, Utc};
+use rapsheet_findings::Component;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -92,6 +93,7 @@ pub struct Evidence {
     /// It stood a week earlier too, which imported history shows before there is a case.
     pub is_continuing: bool,
     pub signature_ids: Vec<String>,
+    pub components: Vec<Component>,
     pub job_count: usize,
     pub fault_count: usize,
     pub node_hours_lost: f64,
@@ -113,10 +115,24 @@ pub struct Progress {
     pub seen_working_at: Option<DateTime<Utc>>,
     /// The fault came again after a repair, a return or a closing.
     pub is_back: bool,
+    /// A repeated drain stays here when the node returns, which a health check may bring about within minutes.
+    pub relapse: Option<Relapse>,
     /// It was drained and repaired, and has neither returned nor worked since.
     pub can_return: bool,
     pub is_hardware: bool,
     pub probation: Option<Probation>,
+}
+
+/// A fault's coming back.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Relapse {
+    /// The repair, return or closing before it.
+    pub since: DateTime<Utc>,
+    /// Its first sign, and its latest.
+    pub from: DateTime<Utc>,
+    pub at: DateTime<Utc>,
+    /// The latest sign is a drain, and not a failure.
+    pub is_drain: bool,
 }
 
 /// A time in which some of its nodes were out of service.

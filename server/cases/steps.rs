@@ -148,8 +148,13 @@ impl Cases {
         Ok(id)
     }
 
-    /// Gives the batch's number. Nothing is done unless it can be done to all.
-    pub async fn change(&self, cluster: &Cluster, changes: &[(i64, Change)], by: &str) -> Result<i64> {
+    /// Gives the batch's number, and how many cases it changed. Nothing is done unless it can be done to all.
+    pub async fn change(
+        &self,
+        cluster: &Cluster,
+        changes: &[(i64, Change)],
+        by: &str,
+    ) -> Result<(i64, usize)> {
         if !(1..=MOST_CASES).contains(&changes.len()) {
             return Err(Error::BadInput(format!("choose from 1 to {MOST_CASES} cases")));
         }
@@ -166,13 +171,14 @@ impl Cases {
             }
         }
         let (mut tx, batch) = self.begin_steps(cluster).await?;
+        let changed = steps.iter().unique_by(|(id, _)| id).count();
         let summary = steps.iter().map(|(id, (kind, _))| format!("\"{kind}\" for case {id}")).join(", ");
         for (id, step) in steps {
             add(&mut tx, id, batch, step, by, now).await?;
         }
         let summary = if summary.is_empty() { "no change to a case" } else { &summary };
         self.finish_steps(tx, cluster, by, &format!("recorded {summary}")).await?;
-        Ok(batch)
+        Ok((batch, changed))
     }
 
     /// Deletes a batch of steps, and the node events that they recorded.

@@ -51,7 +51,7 @@ impl Season {
     }
 
     pub fn events(&self) -> Vec<EventRecord> {
-        let events = self.story.actions.iter().map(|action| EventRecord {
+        let events = self.story.actions.iter().chain(&self.story.chores).map(|action| EventRecord {
             node: nid(action.node),
             kind: action.kind,
             at: Some(self.time(action.day)),

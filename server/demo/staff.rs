@@ -31,7 +31,8 @@ pub async fn act(cases: &Cases, cluster: &Cluster) -> Result<()> {
             let change = Change {
                 owner: Some(if case.stage == Stage::Out { "mara" } else { "tomas" }.into()),
                 ticket: Some(format!("https://vendor.example.org/cases/{}", 48_200 + case.id)),
-                replaced: (case.stage == Stage::Closed).then(|| "GPU and riser".into()),
+                replaced: (case.stage == Stage::Closed && case.reason.contains("GPU"))
+                    .then(|| "GPU and riser".into()),
                 ..Change::default()
             };
             (case.id, change)

@@ -48,17 +48,21 @@ pub struct Story {
     pub black_hole: usize,
     /// In the order of time.
     pub actions: Vec<Action>,
+    /// Work on nodes that killed no job. The made-up scheduler takes no notice of it.
+    pub chores: Vec<Action>,
 }
 
 impl Story {
     pub fn new(rng: &mut fastrand::Rng) -> Self {
-        use EventKind::{Drained, Fault, Note, Repaired};
+        use EventKind::{Cleared, Drained, Fault, Note, Repaired, Returned};
         // One from each eighth of the machine, so that no two are neighbours by chance.
         let mut cast: [usize; 8] = std::array::from_fn(|part| part * NODES / 8 + rng.usize(..NODES / 8));
         rng.shuffle(&mut cast);
         let [loud, new, relapsed, mended, drained, disguised, silent, on_blade] = cast;
         let blade = on_blade / 4 * 4;
         let black_hole = (mended + NODES / 16) % NODES;
+
+        let other = |nth: usize| (mended + 101 * nth) % NODES;
 
         let flaws = [
             (loud, 24.0..END, &ECC, 60.0),
@@ -95,16 +99,26 @@ impl Story {
                 Fault,
                 "NVRM: Xid (PCI:0000:02:00): 79, GPU has fallen off the bus.",
             ),
+            (other(1), 62.1, Drained, "A fan has stopped"),
+        ];
+        let chores = [
+            (other(2), 19.4, Drained, "PSU failed"),
+            (other(2), 19.7, Repaired, "PSU replaced"),
+            (other(3), 40.3, Drained, "NHC: a DIMM is missing"),
+            (other(3), 40.9, Repaired, "DIMM replaced"),
+            (other(4), 47.5, Drained, "A user suspects its cable"),
+            (other(4), 47.6, Cleared, "The link tests clean"),
+            (other(5), 62.2, Drained, "NHC: its disk is read-only"),
+            (other(5), 62.6, Repaired, "Disk replaced"),
+            (other(1), 62.9, Repaired, "Fan replaced"),
+            (other(5), 62.95, Returned, ""),
         ];
         let lasting = flaws.iter().filter(|flaw| flaw.days.end == END).map(|flaw| flaw.node);
         let overhaul =
             lasting.chain([drained, black_hole]).map(|node| (node, END, Repaired, "Replaced in maintenance"));
         let actions = actions.into_iter().chain(overhaul);
-        Self {
-            actions: actions.map(|(node, day, kind, note)| Action { node, day, kind, note }).collect(),
-            flaws,
-            black_hole,
-        }
+        let action = |(node, day, kind, note)| Action { node, day, kind, note };
+        Self { actions: actions.map(action).collect(), chores: chores.map(action).into(), flaws, black_hole }
     }
 
     /// The nodes that are out of service on that day.

@@ -7,7 +7,7 @@ use crate::findings::site::{DAY, Job, Site, ecc, illegal_access, segfault, text,
 use crate::triage::html;
 use crate::triage::html::{attributes, follow, submit, texts};
 
-const TODAY: &str = "/clusters/lab/offenders";
+pub const TODAY: &str = "/clusters/lab/offenders";
 
 /// Twenty days of work, in which each of these nodes fails five users' jobs.
 pub fn site_with(offenders: &[&str]) -> Site {
@@ -23,18 +23,18 @@ pub fn site_with(offenders: &[&str]) -> Site {
 }
 
 /// Each case as in "n03 closed confirmed", the oldest first.
-fn cases(site: &Site) -> Vec<String> {
+pub fn cases(site: &Site) -> Vec<String> {
     let line = |case: &Value| {
         ["hostlist", "stage", "outcome"].iter().filter_map(|field| case[field].as_str()).join(" ")
     };
     site.list("cases").iter().rev().map(line).collect()
 }
 
-fn case_of(site: &Site, node: &str) -> Value {
+pub fn case_of(site: &Site, node: &str) -> Value {
     site.list(&format!("cases?node={node}")).remove(0)
 }
 
-fn change(site: &Site, case: &Value, change: Value) -> Value {
+pub fn change(site: &Site, case: &Value, change: Value) -> Value {
     site.server.api("PATCH", &format!("/clusters/lab/cases/{}", case["id"]), change).ok().json()
 }
 
@@ -199,24 +199,6 @@ fn the_morning_page_takes_several_next_steps_at_once_and_undoes_them() {
 }
 
 #[test]
-fn an_incident_is_one_case_as_it_grows() {
-    let site = site_with(&[]);
-    let lost = |user: usize| {
-        let log = "OSError: [Errno 116] Stale file handle: '/scratch/input'\n".to_owned();
-        Job::on(&format!("n{:02}", 2 * user), user, 19.5 * DAY + user as f64 / 60.0).failing(log)
-    };
-    site.run((4..12).map(lost));
-    let first = site.list("cases");
-    site.run((0..4).map(lost));
-    let [case] = site.list("cases").try_into().unwrap();
-    assert_eq!(
-        (&case["id"], text(&case["source"]), &case["job_count"]),
-        (&first[0]["id"], "incident", &json!(12))
-    );
-    assert_eq!(change(&site, &case, json!({"step": "confirmed"}))["stage"], "closed");
-}
-
-#[test]
 fn another_fault_is_another_case() {
     let site = site_with(&["n03"]);
     assert_eq!(cases(&site), ["n03 open"]);
@@ -243,4 +225,108 @@ fn a_group_that_narrows_keeps_its_case() {
     work(&site, "n04", 10, 20);
     assert_eq!(cases(&site), ["n03 open"]);
     assert_eq!(case_of(&site, "n03")["id"], case["id"]);
+}
+
+fn bad_disk(node: &str) -> String {
+    format!(
+        "blk_update_request: critical medium error, dev sda, sector 4711\n\
+         srun: error: {node}: task 0: Exited with exit code 1\n"
+    )
+}
+
+#[test]
+fn other_hardware_is_another_case_and_says_nothing_of_the_fix() {
+    let site = site_with(&["n03"]);
+    let first = case_of(&site, "n03");
+    site.record("n03", "repaired", 20.0 * DAY);
+    work(&site, "n03", 21, 4);
+    let disk_errors = |users: std::ops::Range<usize>| {
+        site.run(users.map(|user| Job::on("n03", user, (23 + user) as f64 * DAY).failing(bad_disk("n03"))))
+    };
+    disk_errors(0..1);
+    assert_eq!((cases(&site), site.verdicts()), (vec!["n03 closed confirmed".to_owned()], vec![]));
+    disk_errors(1..5);
+    assert_eq!(cases(&site), ["n03 closed confirmed", "n03 open"]);
+    assert_eq!(site.list("offenders")[0]["status"], "new");
+    assert_eq!(site.list("outcomes")[0]["effect"], "holding");
+
+    // Each fault comes back to its own case.
+    site.record("n03", "repaired", 28.0 * DAY);
+    work(&site, "n03", 29, 4);
+    site.run((0..5).map(|user| Job::on("n03", user, (31 + user) as f64 * DAY).failing(ecc("n03"))));
+    assert_eq!(cases(&site), ["n03 open", "n03 closed confirmed"]);
+    assert_eq!(site.list("cases?stage=open")[0]["id"], first["id"]);
+}
+
+#[test]
+fn a_drain_for_the_same_fault_is_back_again_and_one_for_another_is_not() {
+    let site = site_with(&[]);
+    for (node, first, second) in [
+        ("n01", "NHC: /tmp is 97% full", "NHC: /tmp is 100% full"),
+        ("n02", "bad DIMM A1", "EDAC errors"),
+        ("n03", "bad DIMM A1", "GPU 2 is missing"),
+        ("n04", "kernel update", "kernel update"),
+    ] {
+        event(&site, node, "drained", 10.0 * DAY, first);
+        event(&site, node, "returned", 10.5 * DAY, "");
+        cases(&site);
+        event(&site, node, "drained", 19.9 * DAY, second);
+    }
+    assert_eq!(
+        cases(&site).into_iter().sorted().collect_vec(),
+        ["n01 out", "n02 out", "n03 closed unknown", "n03 out", "n04 closed unknown", "n04 out"]
+    );
+    let page = site.server.page(TODAY);
+    assert_eq!(
+        texts(&page, ".topic, .findings tbody th"),
+        ["Back again", "n02", "n01", "Out of service, longest first", "n04", "n03"]
+    );
+    assert!(texts(&page, ".stats dd").contains(&"4".to_owned()));
+    // Planned work ends with a return, and a fault of the hardware with a repair.
+    for node in ["n03", "n04"] {
+        change(&site, &case_of(&site, node), json!({"owner": "ana"}));
+    }
+    assert_eq!(texts(&site.server.page(TODAY), ".case button")[2..], ["Record return", "Record repair"]);
+}
+
+#[test]
+fn a_step_stays_with_the_case_that_it_was_taken_on() {
+    let site = site_with(&["n03"]);
+    let case = case_of(&site, "n03");
+    change(&site, &case, json!({"step": "repaired"}));
+    assert_eq!(change(&site, &case, json!({"step": "drained"}))["stage"], "out");
+    assert_eq!(cases(&site), ["n03 out"]);
+}
+
+#[test]
+fn undo_takes_back_the_events_of_every_row_and_is_offered_only_for_a_change() {
+    let site = site_with(&["n03", "n11"]);
+    event(&site, "n20", "drained", 19.9 * DAY, "fan");
+    let before = (cases(&site), site.list("events"));
+    let rows = attributes(&site.server.page(TODAY), "[name=row]", "value");
+    let press = |step| {
+        let form = rows.iter().map(|row| ("row", row.as_str())).chain([("step", step)]).collect_vec();
+        let page = follow(&site.server, &submit(&site.server, "/clusters/lab/case-steps", &form));
+        attributes(&page, ".notice form", "action")
+    };
+    let undo = press("unfounded");
+    assert!(cases(&site).iter().all(|case| case.ends_with("closed unfounded")));
+    follow(&site.server, &submit(&site.server, &undo[0], &[]));
+    assert_eq!((cases(&site), site.list("events")), before);
+    assert_eq!(site.exclude(), "n[03,11]");
+    assert_eq!([press("take").len(), press("take").len()], [1, 0]);
+}
+
+#[test]
+fn a_nodes_page_shows_its_case_and_the_case_shows_the_nodes_notes() {
+    let site = site_with(&["n03"]);
+    event(&site, "n03", "note", 2.0 * DAY, "Racked");
+    event(&site, "n03", "note", 19.0 * DAY, "The vendor sends a GPU");
+    let case = change(&site, &case_of(&site, "n03"), json!({"owner": "ana", "ticket": "RMA-7"}));
+    let notes = case["timeline"].as_array().unwrap().iter().filter(|entry| entry["kind"] == "note");
+    assert_eq!(notes.map(|entry| text(&entry["text"])).collect_vec(), ["The vendor sends a GPU"]);
+    assert_eq!(
+        html::text(&site.server.page("/clusters/lab/nodes/n03"), ".case"),
+        format!("Case {} open ana is on it. Ticket: RMA-7", case["id"])
+    );
 }

@@ -55,6 +55,17 @@ fn its_backup_opens_whole() {
 }
 
 #[test]
+fn its_drains_and_repairs_are_cases() {
+    let server = Server::start_on(Arc::new(released_database()), &[]);
+    for kind in ["drained", "repaired"] {
+        let event = server.get(&format!("/clusters/alps/events?kind={kind}"))["items"][0].take();
+        let cases = server.get(&format!("/clusters/alps/cases?node={}", event["node"].as_str().unwrap()));
+        let case = server.get(&format!("/clusters/alps/cases/{}", cases["items"][0]["id"]));
+        assert!(case["timeline"].as_array().unwrap().iter().any(|entry| entry["kind"] == kind), "{case}");
+    }
+}
+
+#[test]
 fn the_fixture_has_rows_in_every_table() {
     let database = released_database();
     let is_empty = |table: &String| database.sql(&format!("select count(*) from {table}")) == ["0"];

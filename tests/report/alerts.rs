@@ -73,6 +73,42 @@ fn a_fault_after_a_repair_is_a_relapse() {
 }
 
 #[test]
+fn a_repeated_drain_is_told_once_however_the_node_flaps_and_planned_ones_are_not() {
+    let (server, hook) = watched();
+    let out = |node: &str, hours: i64, note: &str| {
+        let at = hours_ago(hours);
+        let events = [("drained", at, note), ("returned", at + TimeDelta::minutes(5), "")];
+        let events =
+            events.map(|(kind, at, note)| json!({"node": node, "kind": kind, "at": at, "note": note}));
+        server.post_ndjson("/clusters/lab/events", &crate::support::ndjson(events)).ok();
+        server.get("/clusters/lab/cases");
+    };
+    for hours in [100, 9] {
+        out("n8", hours, "kernel update");
+        out("n7", hours, &format!("NHC: /home/alice is {hours}% full"));
+    }
+    let alert = &hook.wait_for_json(1)[0];
+    assert_eq!([&alert["kind"], &alert["nodes"]], ["relapse", "n7"]);
+    assert_says(&alert["reason"], "It was drained again for the same fault on ");
+    assert!(!alert.to_string().contains("alice"), "{alert}");
+    out("n7", 5, "NHC: /home/alice is 99% full");
+    assert_eq!(settled(&server, &hook), ["lab: n7 has relapsed"]);
+}
+
+#[test]
+fn a_case_that_staff_closed_is_told_of_when_its_fault_goes_on() {
+    let (server, hook) = watched();
+    server.post_jobs(offence(1, "n7", hours_ago(2)));
+    hook.wait_for_json(1);
+    let path = format!("/clusters/lab/cases/{}", items(&server.get("/clusters/lab/cases"))[0]["id"]);
+    server.api("PATCH", &path, json!({"step": "close"})).ok();
+    server.database.sql("update case_steps set at = at - interval '1 hour' where kind = 'closed'");
+    server.post_jobs([ecc(5, "n7", Utc::now())]);
+    assert_eq!(server.get(&path)["stage"], "open");
+    assert_eq!(settled(&server, &hook), ["lab: new offender n7", "lab: n7 has relapsed"]);
+}
+
+#[test]
 fn an_incident_is_one_alert_however_it_grows() {
     let (server, hook) = watched();
     server.post_jobs(outage(2).take(4));

@@ -36,7 +36,11 @@ fn site() -> Server {
     let offence = (10..14).map(|day| xid(day, "n7", "n7", "0000:3b:00", day));
     let jobs = chain!(own, outage, offence, [named, lost]).enumerate();
     server.post_jobs(jobs.map(|(index, job)| {
-        with(job, json!({"user": format!("kowalski{index}"), "name": "sequencer", "partition": "embargo"}))
+        with(
+            job,
+            json!({"user": format!("kowalski{index}"), "name": "sequencer", "partition": "embargo",
+                         "account": "thesis"}),
+        )
     }));
     let fault = "NVRM: Xid (PCI:0000:86:00): 79, name=sequencer, GPU has fallen off the bus";
     for (node, kind, note) in [
@@ -51,6 +55,16 @@ fn site() -> Server {
     let id = server.get("/clusters/lab/jobs/10")["diagnosis"]["signature"]["id"].take();
     let path = format!("/signatures/{}", id.as_str().unwrap());
     server.api("PATCH", &path, json!({"title": "The embargo card"})).ok();
+    // Staff can only open a case today, so it is dated back into the week.
+    server.post("/clusters/lab/cases", json!({"nodes": "n2", "reason": "Alice complains"}));
+    server.database.sql(r#"update cases set record = record || '{"opened_at": "2025-03-12T00:00:00Z"}'"#);
+    for case in super::items(&server.get("/clusters/lab/cases")) {
+        let typed =
+            json!({"owner": "jsmith", "ticket": "embargo-7", "replaced": "sequencer", "note": "a quarrel"});
+        server.api("PATCH", &format!("/clusters/lab/cases/{}", case["id"]), typed).ok();
+    }
+    server.post("/clusters/lab/credits/batches", json!({}));
+    server.get("/clusters/lab/scorecard?to=2025-03-16");
     server
 }
 

@@ -5,9 +5,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
+use rapsheet_findings::Component;
 
 use super::{Tracked, by_node};
-use crate::assessments::{Assessment, Effect, Finding, Incident, SignatureName, Status, Verdict};
+use crate::assessments::{Assessment, Effect, Finding, Incident, Pattern, SignatureName, Status, Verdict};
+use crate::base::text::format::count;
 use crate::cases::record::{CaseRecord, Evidence};
 use crate::cases::steps::StepKind;
 use crate::cases::{FEW_NODES, Source, Stage};
@@ -117,6 +119,10 @@ fn ids(signatures: &[SignatureName]) -> impl Iterator<Item = &String> {
     signatures.iter().filter_map(|signature| signature.id.as_ref())
 }
 
+fn components(finding: &Finding) -> Vec<Component> {
+    finding.signatures.iter().filter_map(|it| Component::named_in(&it.title)).sorted().dedup().collect()
+}
+
 impl Tracked {
     /// Whether a finding on some of its nodes is about its fault.
     fn is_about(&self, finding: &Finding, is_same_size: bool) -> bool {
@@ -128,8 +134,15 @@ impl Tracked {
                 && (record.evidence.is_some() || finding.last_seen >= record.began_at - LONGEST_DELAY)
         });
         let known = || record.evidence.iter().flat_map(|evidence| &evidence.signature_ids);
-        let is_same_fault = ids(&finding.signatures).any(|id| known().contains(id))
-            || (finding.status == Status::Relapsed && !service.repaired.is_empty());
+        let has_same_error = ids(&finding.signatures).any(|id| known().contains(id));
+        if !has_same_error
+            && record.evidence.is_some()
+            && Component::differ(self.components(), components(finding))
+        {
+            return false;
+        }
+        let is_same_fault =
+            has_same_error || (finding.status == Status::Relapsed && !service.repaired.is_empty());
         let may_change_size = (self.is_few() && finding.node_count <= FEW_NODES)
             || (record.evidence.is_some() && service.event_ids.is_empty());
         (is_at_the_time && (is_same_size || may_change_size)) || (is_same_size && is_same_fault)
@@ -148,10 +161,15 @@ impl Tracked {
             unlisted_at: None,
             first_seen: finding.first_seen,
             last_seen: finding.last_seen,
-            place: finding.place.as_ref().map(|place| format!("{} {}", place.level, place.label)),
+            place: match (&finding.place, finding.pattern) {
+                (Some(place), _) => Some(format!("{} {}", place.level, place.label)),
+                (None, Pattern::Rollout) => Some(format!("rollout on {}", count(finding.node_count, "node"))),
+                (None, _) => None,
+            },
             is_offender: finding.verdict == Verdict::Offender,
             is_continuing: finding.status == Status::Continuing,
             signature_ids: ids(&finding.signatures).cloned().collect(),
+            components: components(finding),
             job_count: finding.job_count,
             fault_count: finding.fault_count,
             node_hours_lost: finding.node_hours_lost.round(),

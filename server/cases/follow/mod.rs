@@ -5,27 +5,31 @@
 
 mod events;
 mod findings;
+mod reasons;
 mod stage;
 mod store;
+mod waves;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
+use rapsheet_findings::Component;
 use sqlx::PgConnection;
 use tokio::time::{sleep, timeout};
 
 use super::record::{CaseRecord, Outcome};
 use super::steps::StepKind;
-use super::{Cases, FEW_NODES, Source};
+use super::{Cases, FEW_NODES, PAGE_PATIENCE, Source};
 use crate::assessments::{Assessment, DEFAULT_DAYS, Freshness, Query};
 use crate::base::database::begin_without_time_limit;
 use crate::base::error::Result;
 use crate::clusters;
 use crate::clusters::Cluster;
 
-const PAGE_PATIENCE: Duration = Duration::from_millis(800);
 const POLL: Duration = Duration::from_millis(20);
+/// As for findings, a job that starts this long after a drain shows that the node is back.
+const DRAIN_GRACE: TimeDelta = TimeDelta::seconds(rapsheet_findings::DRAIN_GRACE);
 
 /// A case while it is worked out.
 #[derive(Default)]
@@ -52,6 +56,16 @@ struct Decisions {
 impl Tracked {
     fn new(nodes: BTreeSet<usize>, record: CaseRecord) -> Self {
         Self { nodes, record, ..Self::default() }
+    }
+
+    fn id(&self) -> Option<i64> {
+        Some(self.stored.as_ref()?.0)
+    }
+
+    /// The hardware that its finding and its drains name.
+    fn components(&self) -> BTreeSet<Component> {
+        let named = self.record.evidence.iter().flat_map(|evidence| &evidence.components);
+        named.chain(&self.service.components).copied().collect()
     }
 
     fn is_few(&self) -> bool {

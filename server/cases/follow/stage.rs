@@ -4,9 +4,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::Tracked;
+use super::{DRAIN_GRACE, Tracked};
 use crate::base::error::Result;
-use crate::cases::record::{Probation, Progress};
+use crate::cases::record::{Probation, Progress, Relapse};
 use crate::cases::steps::StepKind;
 use crate::cases::{Outcome, Source, Stage};
 use crate::nodes::Directory;
@@ -19,8 +19,6 @@ const MOST_HOURS: f64 = 720.0;
 const LONGEST_PROBATION: TimeDelta = TimeDelta::days(60);
 /// A case that nobody has taken closes this long after its finding has gone.
 const LAPSE: TimeDelta = TimeDelta::days(7);
-/// As for findings, a job that starts this long after a drain shows that the node is back.
-const DRAIN_GRACE: TimeDelta = TimeDelta::days(1);
 /// The work of a larger case is read from so many of its nodes.
 const MOST_NODES_READ: usize = 64;
 
@@ -88,9 +86,16 @@ pub async fn settle(
         None if is_repaired => Outcome::Confirmed,
         None => Outcome::Unknown,
     };
-    let is_back = ended_at.is_some() && case.record.last_seen > ended_at;
-    if let Some(at) = case.record.last_seen.filter(|_| is_back && !before.is_back) {
-        case.news.push((StepKind::Relapsed, at));
+    let failed_again = ended_at.zip(case.record.last_seen).filter(|(since, at)| at > since);
+    let failed_again = failed_again.map(|(since, at)| {
+        let known = [before.relapse.map(|it| it.from), case.record.evidence.as_ref().map(|it| it.first_seen)];
+        let from = known.into_iter().flatten().filter(|&sign| sign > since).fold(at, Ord::min);
+        Relapse { since, from, at, is_drain: false }
+    });
+    let relapse = failed_again.into_iter().chain(service.redrain).max_by_key(|relapse| relapse.at);
+    let standing_relapse = relapse.filter(|relapse| Some(relapse.at) > ended_at);
+    if let Some(relapse) = standing_relapse.filter(|_| !before.is_back) {
+        case.news.push((StepKind::Relapsed, relapse.from));
     }
     case.record.progress = Progress {
         stage,
@@ -100,7 +105,8 @@ pub async fn settle(
         outages: service.outages.clone(),
         out: service.out.iter().map(|(&node, &since)| (directory.nodes()[node].name_ids[0], since)).collect(),
         seen_working_at,
-        is_back,
+        is_back: standing_relapse.is_some(),
+        relapse,
         can_return: stage == Stage::Probation && !service.unreturned.is_empty() && !has_worked,
         is_hardware: case.is_few()
             && outcome != Outcome::Unfounded

@@ -7,6 +7,7 @@ use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor};
 
 use super::events::Action;
+use super::reasons::gist;
 use super::{Decisions, Tracked};
 use crate::assessments::DEFAULT_DAYS;
 use crate::base::error::Result;
@@ -52,7 +53,7 @@ pub async fn load(
     let query = sqlx::query!(
         r#"select id, name_ids, record as "record: Json<CaseRecord>",
                   exists (select from case_steps where case_id = cases.id and taken_by is not null) as "is_touched!",
-                  last_step_text(id, 'owner') is not null as "has_owner!",
+                  (select owner is not null from case_fields(cases.id)) as "has_owner!",
                   closing.at as "closed_at?", closing.outcome as "outcome?: Outcome",
                   (select max(at) from case_steps where case_id = cases.id and kind = 'reopened') as reopened_at
            from cases left join lateral (
@@ -79,8 +80,12 @@ pub async fn load(
 
 pub async fn actions(db: &mut PgConnection, cluster: &Cluster, directory: &Directory) -> Result<Vec<Action>> {
     let query = sqlx::query!(
-        r#"select e.id, name_id, kind as "kind: EventKind", at, note, s.id as "signature_id?"
-           from node_events e left join current_signatures s on s.stored_id = e.signature_id
+        r#"select e.id as "id!", name_id as "name_id!", kind as "kind!: EventKind", at as "at!",
+                  coalesce(step.text, note) as "note!", s.id as "signature_id?", step.case_id as "case_id?"
+           from node_events e
+           left join current_signatures s on s.stored_id = e.signature_id
+           left join (select unnest(event_ids) as event_id, case_id, text from case_steps
+                      where event_ids <> '{}') as step on event_id = e.id
            where cluster_id = $1 and kind not in ('fault', 'note') order by at, kind, note, e.id"#,
         cluster.id,
     );
@@ -91,7 +96,9 @@ pub async fn actions(db: &mut PgConnection, cluster: &Cluster, directory: &Direc
             node,
             kind: row.kind,
             at: row.at,
+            gist: gist(&row.note),
             note: row.note,
+            case_id: row.case_id,
             signature_id: row.signature_id,
         })
     });
@@ -106,7 +113,7 @@ pub async fn save(
     cases: &[Tracked],
     computed_at: DateTime<Utc>,
 ) -> Result<()> {
-    let kept = cases.iter().filter_map(|case| Some(case.stored.as_ref()?.0)).collect_vec();
+    let kept = cases.iter().filter_map(Tracked::id).collect_vec();
     let delete = sqlx::query!(
         "delete from cases where cluster_id = $1 and id not in (select unnest($2::bigint[]))",
         cluster.id,
@@ -127,7 +134,7 @@ pub async fn save(
              )
              insert into case_steps (case_id, kind, at)
              select id, kind, at from written, unnest($7::case_step_kind[], $8::timestamptz[]) as news (kind, at)",
-            case.stored.as_ref().map(|stored| stored.0),
+            case.id(),
             cluster.id,
             &name_ids,
             case.record.progress.stage as Stage,

@@ -20,6 +20,8 @@ use super::outbox;
 use crate::assessments::{Assessment, Effect, Finding, Incident, Outcome, Query, Verdict};
 use crate::base::error::Result;
 use crate::base::text::format::{count, number};
+use crate::cases::Source;
+use crate::cases::read::Case;
 use crate::clusters::Cluster;
 use crate::dashboard::activity;
 use crate::dashboard::activity::Uploads;
@@ -91,6 +93,7 @@ async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Aler
     let spikes =
         spikes::find(&deliverer.sources.db, cluster, Utc::now(), assessment.window.computed_at, &incidents)
             .await?;
+    let cases = deliverer.sources.cases.current(cluster).await?;
     let uploads = activity::uploads(&deliverer.sources, cluster).await?;
 
     let (links, outside) =
@@ -102,6 +105,7 @@ async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Aler
     let returns = returns.filter(|outcome| seen.insert(&outcome.event.node));
     let candidates = chain!(
         returns.filter_map(|outcome| writer.relapse(outcome)),
+        cases.iter().filter_map(|case| writer.reopened(case)),
         assessment.findings.iter().filter_map(|finding| writer.offender(finding)),
         assessment.incidents.iter().map(|incident| writer.incident(incident)),
         spikes.iter().map(|spike| writer.spike(spike)),
@@ -150,6 +154,31 @@ impl CandidateWriter<'_> {
                 .join(" "),
             nodes: Hostlist::fold([&node.scheduler_name]),
             url: self.links.node(&node.name),
+        })
+    }
+
+    /// A relapse that no action's outcome shows: a repeated drain, a group's, or one after staff closed the case.
+    fn reopened(&self, case: &Case) -> Option<AlertCandidate> {
+        let relapse = case.relapse().filter(|_| case.source != Source::Incident)?;
+        let shows_it = |it: &Outcome| it.effect == Effect::Relapsed && case.has_event(it.event.id);
+        let [since, at] = [relapse.since, relapse.at].map(|time| self.outside.time(time));
+        let (start, sign) = match relapse.is_drain {
+            // A node that flaps is told of once.
+            true => (relapse.since.min(relapse.at - FRESH), "was drained again for the same fault"),
+            false if self.assessment.outcomes.iter().any(shows_it) => return None,
+            false => (relapse.since, "showed the same fault again"),
+        };
+        Some(AlertCandidate {
+            kind: AlertKind::Relapse,
+            subject: match case.node_count {
+                1 => format!("relapse of {}", self.subject_of(&case.nodes)),
+                _ => format!("relapse of case {}", case.id),
+            },
+            span: start..=relapse.at,
+            title: format!("{} has relapsed", case.title),
+            reason: format!("It {sign} on {at}. Case {} had taken it to be over on {since}.", case.id),
+            nodes: case.hostlist.clone(),
+            url: format!("{}/cases/{}", self.links.overview(), case.id),
         })
     }
 

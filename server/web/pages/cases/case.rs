@@ -166,11 +166,15 @@ pub async fn change_rows(State(app): State<App>, frame: Frame, RawForm(form): Ra
         let step = form.step.or(next.parse().ok());
         changes.extend(step.map(|_| (id, Change { step, ..Change::default() })));
     }
-    let mut path = format!("/clusters/{}/offenders?changed={}", cluster.name, changes.len());
-    if !changes.is_empty() {
-        path += &format!("&undo={}", app.sources.cases.change(cluster, &changes, &caller.name).await?);
-    }
-    Ok(frame.redirect(path))
+    let taken = match changes.is_empty() {
+        true => None,
+        false => Some(app.sources.cases.change(cluster, &changes, &caller.name).await?),
+    };
+    let query = match taken {
+        Some((batch, changed @ 1..)) => format!("changed={changed}&undo={batch}"),
+        _ => "changed=0".into(),
+    };
+    Ok(frame.redirect(format_args!("/clusters/{}/offenders?{query}", cluster.name)))
 }
 
 pub async fn undo(

@@ -10,6 +10,7 @@ use crate::assessments;
 use crate::assessments::Concern;
 use crate::base::error::Result;
 use crate::base::text::format::segment;
+use crate::cases::read::Case;
 use crate::clusters::Cluster;
 use crate::dashboard::node;
 use crate::dashboard::node::{NodeFailure, NodeHistory};
@@ -33,6 +34,7 @@ struct Page<'a> {
     frame: &'a Frame,
     cluster: &'a Cluster,
     node: NodeHistory,
+    open_cases: Vec<Case>,
     timeline: Timeline,
     ticket: String,
     action: Action,
@@ -47,9 +49,11 @@ pub async fn page(
     let cluster = frame.cluster()?;
     let assessment = app.assessments.get(cluster, &window, assessments::Freshness::Stored).await?;
     let node = node::history(&app.sources, cluster, &assessment, &name, ENTRIES).await?;
+    app.sources.cases.follow_for_page(cluster, &window, &assessment).await?;
     render(&Page {
         frame: &frame,
         cluster,
+        open_cases: app.sources.cases.of_node(cluster, &node.name).await?,
         timeline: Plotter { frame: &frame, cluster, window: &node.window }.node(&node),
         ticket: ticket::write(&app.sources, cluster, &node).await?,
         action: Action {
