@@ -7,12 +7,14 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::Server;
+use crate::support::{Server, ndjson};
 
 const CLUSTER: &str = "/clusters/big";
 const NODES: u32 = 10_000;
 const BAD_NODES: u32 = 20;
 const USERS: u32 = 300;
+const ACCOUNTS: u32 = 100;
+const DRAINS_A_DAY: i64 = 20;
 const CODES: u64 = 200;
 const JOBS_AT_ONCE: usize = 5000;
 const LOG_LINES: u32 = 2_100_000;
@@ -75,6 +77,9 @@ fn pages(server: &Server, jobs: u64) -> Vec<Page<'static>> {
     };
     let signatures = column("/signatures?sort=-job_count&limit=20", "id");
     let runs = column("/jobs?cluster=big&failed=true&limit=20", "run_id");
+    let cases = column(&format!("{CLUSTER}/cases"), "id");
+    let batch = column(&format!("{CLUSTER}/credits/batches"), "run_count").remove(0);
+    println!("{batch} runs are approved for credit");
     let fixed = |name, path: String| -> Page<'_> { (name, Box::new(move |_| path.clone())) };
     let of_cluster = |name, rest: &str| fixed(name, format!("{CLUSTER}{rest}"));
     let any_node = |rng: &mut Rng| node_name(rng.u32(..NODES));
@@ -83,8 +88,16 @@ fn pages(server: &Server, jobs: u64) -> Vec<Page<'static>> {
         fixed("home", "/".into()),
         of_cluster("offenders", "/offenders"),
         of_cluster("cases", "/cases"),
+        of_cluster("cases that are out", "/cases?stage=out"),
+        ("cases of a node", Box::new(move |rng| format!("{CLUSTER}/cases?node={}", any_node(rng)))),
+        ("case", Box::new(move |rng| format!("{CLUSTER}/cases/{}", rng.choice(&cases).unwrap()))),
         of_cluster("scorecard", "/scorecard"),
         of_cluster("credits", "/credits"),
+        of_cluster("credits of all time", "/credits?from=1970-01-01"),
+        (
+            "credits of an account",
+            Box::new(|rng| format!("{CLUSTER}/credits?account=a{}", rng.u32(..ACCOUNTS))),
+        ),
         of_cluster("map", "/map"),
         ("cabinet", Box::new(|rng| format!("{CLUSTER}/map?cabinet=x{}", 1000 + rng.u32(..NODES / 128)))),
         ("node", Box::new(move |rng| format!("{CLUSTER}/nodes/{}", any_node(rng)))),
@@ -124,8 +137,31 @@ fn load(server: &Server, args: &Args) {
     for node in (0..BAD_NODES / 2).map(bad_node) {
         server.post(&format!("{CLUSTER}/nodes/{}/events", node_name(node)), json!({"kind": "drained"}));
     }
+    server.post_ndjson(&format!("{CLUSTER}/events"), &ndjson(drains(first, args.days))).ok();
+    let approved_until = Utc::now() - TimeDelta::days(args.days) / 20;
+    server.post(&format!("{CLUSTER}/credits/batches"), json!({"to": approved_until}));
+    // The pages are timed once the worker has caught up.
+    for derived in ["cases", "credits"] {
+        server.get(&format!("{CLUSTER}/{derived}"));
+    }
+    while server.page(&format!("{CLUSTER}/scorecard")).html().contains("must still be replayed") {
+        std::thread::sleep(Duration::from_secs(5));
+    }
     // What autovacuum has long done on a history of this age.
     server.database.sql("vacuum analyze");
+}
+
+/// Each ends after six hours, and one in four is for hardware.
+fn drains(first: chrono::DateTime<Utc>, days: i64) -> Vec<Value> {
+    let mut rng = Rng::with_seed(2);
+    let events = (0..days * DRAINS_A_DAY).flat_map(|number| {
+        let at = first + TimeDelta::days(number) / DRAINS_A_DAY as i32;
+        let note = ["bad DIMM", "Kill task failed", "NHC: /tmp is full", "Prolog error"][rng.usize(..4)];
+        let node = node_name(rng.u32(..NODES));
+        [("drained", at, note), ("returned", at + TimeDelta::hours(6), "")]
+            .map(|(kind, at, note)| (at, json!({"node": node, "kind": kind, "at": at, "note": note})))
+    });
+    events.filter(|&(at, _)| at < Utc::now()).map(|(_, event)| event).collect()
 }
 
 /// Jobs average 26 nodes, each anywhere in the machine. One in ten fails by itself, and one in five
@@ -145,7 +181,10 @@ fn job(id: u64, end: chrono::DateTime<Utc>) -> Value {
     let log = failure.map(|(node, error)| {
         format!("{error}\nsrun: error: {}: task 0: Exited with exit code 1\n", node_name(node))
     });
-    json!({"cluster": "big", "job_id": id.to_string(), "user": format!("u{}", rng.u32(..USERS)), "name": word(code),
+    let user = rng.u32(..USERS);
+    let gpus = if size == 1 { rng.usize(1..=4) } else { 4 * size };
+    json!({"cluster": "big", "job_id": id.to_string(), "user": format!("u{user}"), "name": word(code),
+           "account": format!("a{}", user % ACCOUNTS), "cpus": 32 * gpus, "gpus": gpus,
            "nodes": nodes.into_iter().map(node_name).join(","), "started_at": end - TimeDelta::hours(2), "ended_at": end,
            "state": if log.is_some() { "FAILED" } else { "COMPLETED" }, "log": log})
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::assessments::Assessor;
+use crate::assessments::{Assessor, Freshness};
 use crate::base::error::Result;
 use crate::delivery::Deliverer;
 use crate::intake::{Intake, regroup, retention, rule_changes};
@@ -44,6 +44,10 @@ pub async fn run(intake: Intake, deliverer: Deliverer, keep_logs: Option<Duratio
         repeat("bring cases up to date", SECOND, pending, || cases::follow_all(
             deliverer.sources.cases.clone()
         )),
+        repeat("bring credits up to date", 10 * SECOND, pending, || {
+            let db = db.clone();
+            async move { cases::credits::lines::catch_up(&db, Freshness::Current).await }
+        }),
         repeat("replay history for scorecards", SECOND, pending, || cases::scorecard::replay_all(
             deliverer.sources.cases.clone()
         )),

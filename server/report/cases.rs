@@ -18,7 +18,7 @@ use crate::cases::{Outcome, Stage, credits};
 /// How many cases a sentence calls by name.
 const NAMED: usize = 4;
 
-/// A case that was open at some time in the period, as it stands today.
+/// A case whose fault was there in the period, as it stands today.
 #[derive(Serialize, ToSchema)]
 pub struct ReportCase {
     pub id: i64,
@@ -53,7 +53,8 @@ pub async fn of(request: &Request<'_>) -> Result<Vec<Case>> {
     let (cases, period) = (&request.sources.cases, &request.period);
     cases.catch_up(request.cluster, request.freshness).await?;
     let mut alive = cases.alive_at(request.cluster, period.from).await?;
-    alive.retain(|case| case.opened_at < period.to);
+    // A case that opened just after the period, over its failures, is what Monday's meeting must decide.
+    alive.retain(|case| case.began_at() < period.to);
     alive.sort_by_key(|case| (case.topic(period.to), case.opened_at));
     Ok(alive)
 }
@@ -83,6 +84,7 @@ impl ReportCredits {
         let period = &request.period;
         let span =
             Span { from: Some(TimeBound::Day(period.first_day)), to: Some(TimeBound::Day(period.last_day)) };
+        credits::lines::catch_up(&request.sources.db, request.freshness).await?;
         let accounts = credits::accounts(&request.sources.db, request.cluster, span).await?;
         let shown = accounts.iter().filter_map(|credit| {
             let name = request.audience.private(credit.account.as_deref().unwrap_or_default())?;
@@ -108,7 +110,7 @@ pub fn lead(request: &Request<'_>, cases: &[Case], credits: &ReportCredits) -> V
     };
     let is_within = |at: Option<DateTime<Utc>>| at.is_some_and(|at| period.contains(at));
     let changes = [
-        those("came back", &|case| case.is_back && is_within(case.last_seen)),
+        those("came back", &|case| is_within(case.relapse().map(|relapse| relapse.from))),
         those("opened", &|case| period.contains(case.opened_at)),
         those("closed", &|case| is_within(case.closed_at)),
     ];

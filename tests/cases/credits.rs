@@ -1,6 +1,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::findings::site::{DAY, Site, illegal_access, strike};
 use crate::support::Server;
 use crate::triage::html::{attributes, follow, submit, text, texts};
 
@@ -111,4 +112,71 @@ fn the_page_approves_only_what_it_showed_and_exports_it() {
     assert!(server.send("GET", &csv, &[], &[]).ok().text().contains("\n'=astro,3,"));
     assert!(server.send("GET", &xlsx, &[], &[]).ok().body.starts_with(b"PK"));
     assert_eq!(text(&server.page(&format!("{CREDITS}?account=bio")), "#runs tbody th"), "6");
+}
+
+fn with(mut job: Value, facts: Value) -> Value {
+    job.as_object_mut().unwrap().extend(facts.as_object().unwrap().clone());
+    job
+}
+
+#[test]
+fn a_job_on_part_of_a_node_is_charged_its_part_and_keeps_it_once_approved() {
+    let server = Server::start();
+    let on = |id, state, account, nodes: &str, cpus: u32, gpus: u32| {
+        with(job(id, id, state, account), json!({"nodes": nodes, "cpus": cpus, "gpus": gpus}))
+    };
+    server.post_jobs([
+        on(1, "NODE_FAIL", "cpus", "a1", 16, 0),
+        on(2, "NODE_FAIL", "gpus", "a2", 8, 2),
+        on(3, "NODE_FAIL", "mixed", "a3,b1", 192, 0),
+        on(4, "NODE_FAIL", "spread", "a[4-5]", 8, 0),
+    ]);
+    // Until other jobs show how large the nodes are, each is taken to be full.
+    assert_eq!(credits(&server, "to=2025-03-01"), ["cpus 10 160 0 10"]);
+    server.post_jobs([on(19, "COMPLETED", "", "b1", 128, 0)]);
+    assert_eq!(credits(&server, "from=2025-03-03&to=2025-03-03"), ["mixed 20 1920 0 20"]);
+    server.post_jobs((1..6).map(|node| on(10 + node, "COMPLETED", "", &format!("a{node}"), 64, 4)));
+    assert_eq!(
+        credits(&server, ""),
+        ["mixed 20 1920 0 20", "gpus 5 80 20 5", "cpus 2.5 160 0 2.5", "spread 1.25 80 0 1.25"]
+    );
+    approve(&server, json!({})).ok();
+    server.post_jobs([
+        on(21, "COMPLETED", "", "a1", 128, 0),
+        with(on(1, "NODE_FAIL", "cpus", "a1", 16, 0), json!({"name": "md"})),
+    ]);
+    assert_eq!(credits(&server, "to=2025-03-01"), ["cpus 2.5 160 0 0"]);
+}
+
+#[test]
+fn each_component_of_a_heterogeneous_job_is_credited_once() {
+    let server = Server::start();
+    let component = |offset: u32, state, nodes: &str| {
+        with(job(25 + offset, 1, state, "chem"), json!({"job_alias": format!("25+{offset}"), "nodes": nodes}))
+    };
+    // As the collector sends it: the first has the nodes of all, and its own CPUs and GPUs.
+    server.post_jobs([component(0, "NODE_FAIL", "n[1-4]")]);
+    assert_eq!(credits(&server, ""), ["chem 40 80 10 40"]);
+    server.post_jobs([component(1, "NODE_FAIL", "n[2-3]")]);
+    assert_eq!(credits(&server, ""), ["chem 40 160 20 40"]);
+    server.post_jobs([component(2, "COMPLETED", "n4")]);
+    assert_eq!(credits(&server, ""), ["chem 40 240 30 40"]);
+    server.api("PUT", "/clusters/lab/jobs/26/correction", json!({"blame": "user"})).ok();
+    assert_eq!(credits(&server, ""), ["chem 40 240 30 40"]);
+}
+
+#[test]
+fn credits_follow_a_findings_blame_and_a_deleted_run() {
+    let site = Site::of(32);
+    let jobs = strike(site.routine(0..20, 4), "n20", 4, illegal_access);
+    site.run(jobs);
+    assert_eq!(credits(&site.server, ""), ["- 240 0 0 240"]);
+    approve(&site.server, json!({})).ok();
+    let run = site.list("credits/runs").remove(0);
+    site.server
+        .api("DELETE", &format!("/clusters/lab/jobs/{}", run["job_id"].as_str().unwrap()), Value::Null)
+        .ok();
+    assert_eq!(credits(&site.server, ""), ["- 216 0 0 -24"]);
+    site.record("n20", "cleared", 21.0 * DAY);
+    assert_eq!(credits(&site.server, ""), ["- 0 0 0 -240"]);
 }

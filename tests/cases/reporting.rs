@@ -45,3 +45,18 @@ fn prometheus_gets_cases_by_stage_and_lost_hours() {
     site.run([Job::on("n[20-21]", 1, 0.0).with(times)]);
     assert_eq!(site.server.metric(r#"rapsheet_lost_node_hours{cluster="lab",blame="system"}"#), 6.0);
 }
+
+#[test]
+fn the_report_tells_of_a_relapse_that_goes_on_and_of_a_case_that_opened_after_its_week() {
+    let site = site_with(&["n03"]);
+    site.record("n03", "repaired", 19.0 * DAY);
+    for node in ["n03", "n11"] {
+        let shift = if node == "n03" { 0.0 } else { 9.0 };
+        site.run((0..6).map(|user| Job::on(node, user, (20 + user) as f64 * DAY + shift).failing(ecc(node))));
+    }
+    let lead = site.server.get("/clusters/lab/reports/2025-W12")["lead"].to_string();
+    assert!(
+        lead.contains("1 case came back (n03)") && lead.contains("2 cases to drain (n03, n11)"),
+        "{lead}"
+    );
+}

@@ -83,3 +83,34 @@ fn rates_come_with_their_basis_and_not_from_a_handful() {
         figure(&card, "failure_rate")["trend"].as_array().unwrap().iter().map(|it| it["value"].as_f64());
     assert_eq!(trend.collect_vec(), [None, None, Some(125.0)]);
 }
+
+#[test]
+fn nothing_that_came_later_changes_when_a_finding_was_raised() {
+    let site = site_with(&["n03"]);
+    // One error says little, until more of its kind follow.
+    site.run([Job::on("n19", 1, 10.0 * DAY + 11.0).failing(ecc("n19"))]);
+    let raised = || {
+        site.server.database.sql("delete from replays");
+        let findings = card(&site)["advice"]["findings"].take();
+        let line = |it: &Value| format!("{} {}", text(&it["hostlist"]), text(&it["named_at"]));
+        findings.as_array().unwrap().iter().map(line).collect_vec()
+    };
+    let [early] = raised().try_into().unwrap();
+
+    event(&site, "n03", "cleared", 20.5 * DAY, "");
+    site.run(site.routine(21..30, 4).into_iter().filter(|job| !job.uses("n19")));
+    site.run((0..6).map(|user| Job::on("n19", user, 25.0 * DAY + 3.0 * user as f64).failing(ecc("n19"))));
+    assert_eq!(raised(), ["n19 2025-03-26T23:59:59Z".to_owned(), early]);
+}
+
+#[test]
+fn a_finding_from_before_the_quarter_has_no_time_to_detect() {
+    let site = site_with(&["n03"]);
+    site.run([Job::on("n20", 1, 21.0 * DAY).failing(ecc("n20"))]);
+    let basis = |to| {
+        let card = site.server.get(&format!("/clusters/lab/scorecard?to={to}"));
+        (card["advice"]["confirmed"]["of"].clone(), figure(&card, "time_to_detect")["basis"].clone())
+    };
+    assert_eq!(basis("2025-06-01"), (json!(1), json!("1 finding")));
+    assert_eq!(basis("2025-06-18"), (json!(1), json!("0 findings")));
+}

@@ -2,11 +2,13 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::{PgExecutor, PgPool};
 use utoipa::ToSchema;
 
-use super::{AccountCredit, Hours, Span};
+use super::{AccountCredit, Hours, Span, lines};
 use crate::accounts::audit;
+use crate::assessments::Freshness;
+use crate::base::database::begin_without_time_limit;
 use crate::base::error::{Error, Result};
 use crate::clusters::Cluster;
 
@@ -53,32 +55,33 @@ pub fn fingerprint(accounts: &[AccountCredit]) -> String {
     hex::encode(&blake3::hash(&serde_json::to_vec(&due).expect("plain data")).as_bytes()[..12])
 }
 
-pub(super) async fn lock(tx: &mut PgConnection, cluster: &Cluster) -> Result<()> {
-    sqlx::query!("select pg_advisory_xact_lock(hashtext('credits'), $1)", cluster.id).execute(tx).await?;
-    Ok(())
-}
-
 /// Makes a batch of all that is due.
 pub async fn approve(db: &PgPool, cluster: &Cluster, approval: &Approval, by: &str) -> Result<Batch> {
     let (from, to) = approval.span.bounds(cluster)?;
-    let mut tx = db.begin().await?;
-    lock(&mut tx, cluster).await?;
+    let mut tx = begin_without_time_limit(db).await?;
+    lines::update(&mut tx, Freshness::Current).await?;
     if let Some(reviewed) = &approval.fingerprint
         && *reviewed != fingerprint(&super::accounts(&mut *tx, cluster, approval.span).await?)
     {
         return Err(Error::Conflict("the credits have changed since you saw them: review them again".into()));
     }
     let insert = sqlx::query_scalar!(
-        "with batch as (
-             insert into credit_batches (cluster_id, approved_by) values ($1, $4) returning id
+        "with due as (
+             select * from credits_between($1, $2, $3) where is_due
+         ), batch as (
+             insert into credit_batches (cluster_id, approved_by, run_count, correction_count, node_hours, cpu_hours,
+                                         gpu_hours)
+             select $1, $4, count(*) filter (where not is_correction), count(*) filter (where is_correction),
+                    sum(due_node_hours), sum(due_cpu_hours), sum(due_gpu_hours)
+             from due having count(*) > 0 returning id
          ), entries as (
-             insert into credits (batch_id, run_id, job_id, user_name, account, at, cap_hours, is_correction,
-                                  self_reported, node_hours, cpu_hours, gpu_hours)
-             select id, run_id, job_id, user_name, account, at, cap_hours, is_correction, self_reported,
-                    due_node_hours, due_cpu_hours, due_gpu_hours
-             from batch, credit_lines($1, $2, $3) where is_due returning batch_id
+             insert into credits (batch_id, run_id, job_id, user_name, account, at, cap_hours, node_cpus, node_gpus,
+                                  is_correction, self_reported, node_hours, cpu_hours, gpu_hours)
+             select id, run_id, job_id, user_name, account, at, cap_hours, node_cpus, node_gpus, is_correction,
+                    self_reported, due_node_hours, due_cpu_hours, due_gpu_hours
+             from batch, due
          )
-         select batch_id from entries limit 1",
+         select id from batch",
         cluster.id,
         from,
         to,
@@ -104,11 +107,9 @@ pub async fn all(db: &PgPool, cluster: &Cluster) -> Result<Vec<Batch>> {
 
 async fn select(db: impl PgExecutor<'_>, cluster: &Cluster, id: Option<i64>) -> Result<Vec<Batch>> {
     let query = sqlx::query!(
-        r#"select id, approved_by, approved_at, count(*) filter (where not is_correction) as "runs!",
-                  count(*) filter (where is_correction) as "corrections!", sum(node_hours)::float8 as "nodes!",
-                  sum(cpu_hours)::float8 as "cpus!", sum(gpu_hours)::float8 as "gpus!"
-           from credit_batches join credits on batch_id = id
-           where cluster_id = $1 and ($2::bigint is null or id = $2) group by id order by id desc"#,
+        r#"select id, approved_by, approved_at, run_count, correction_count, node_hours::float8 as "nodes!",
+                  cpu_hours::float8 as "cpus!", gpu_hours::float8 as "gpus!"
+           from credit_batches where cluster_id = $1 and ($2::bigint is null or id = $2) order by id desc"#,
         cluster.id,
         id,
     );
@@ -116,8 +117,8 @@ async fn select(db: impl PgExecutor<'_>, cluster: &Cluster, id: Option<i64>) -> 
         id: row.id,
         approved_by: row.approved_by,
         approved_at: row.approved_at,
-        run_count: row.runs,
-        correction_count: row.corrections,
+        run_count: row.run_count,
+        correction_count: row.correction_count,
         hours: Hours { node_hours: row.nodes, cpu_hours: row.cpus, gpu_hours: row.gpus },
     });
     Ok(query.fetch_all(db).await?)

@@ -1,6 +1,7 @@
-//! The hours that accounts lost to the system. `credit_lines` in the schema defines them.
+//! The hours that accounts lost to the system. Call `lines::catch_up` before reading them.
 
 pub mod batches;
+pub mod lines;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -44,7 +45,7 @@ impl Span {
     }
 }
 
-/// A run's hours, up to the cap, times its nodes, its CPUs and its GPUs.
+/// A run's hours, up to the cap, times its part of its nodes, its CPUs and its GPUs.
 #[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
 #[schema(as = CreditHours)]
 pub struct Hours {
@@ -106,7 +107,7 @@ pub async fn accounts(db: impl PgExecutor<'_>, cluster: &Cluster, span: Span) ->
                   sum(node_hours)::float8 as "nodes!", sum(cpu_hours)::float8 as "cpus!",
                   sum(gpu_hours)::float8 as "gpus!", sum(due_node_hours)::float8 as "due_nodes!",
                   sum(due_cpu_hours)::float8 as "due_cpus!", sum(due_gpu_hours)::float8 as "due_gpus!"
-           from credit_lines($1, $2, $3) group by 1 order by sum(node_hours) desc, 1"#,
+           from credits_between($1, $2, $3) group by 1 order by sum(node_hours) desc, 1"#,
         cluster.id,
         from,
         to,
@@ -146,7 +147,7 @@ pub async fn runs(
                   node_hours::float8 as "nodes!", cpu_hours::float8 as "cpus!", gpu_hours::float8 as "gpus!",
                   due_node_hours::float8 as "due_nodes!", due_cpu_hours::float8 as "due_cpus!",
                   due_gpu_hours::float8 as "due_gpus!"
-           from credit_lines($1, $2, $3) where $4::text is null or account = $4
+           from credits_between($1, $2, $3) where $4::text is null or account = $4
            order by is_correction desc, at desc, run_id, account offset $5 limit $6"#,
         cluster.id,
         from,
@@ -189,7 +190,12 @@ pub async fn set_policy(db: &PgPool, cluster: &Cluster, policy: &Policy, by: &st
         return Err(Error::BadInput(format!("the cap must be above 0 and at most {LARGEST_CAP} hours")));
     }
     let mut tx = db.begin().await?;
-    batches::lock(&mut tx, cluster).await?;
+    lines::lock(&mut tx).await?;
+    let outdate = sqlx::query!(
+        "insert into credit_changes select run_id from credit_lines where cluster_id = $1 and is_due",
+        cluster.id
+    );
+    outdate.execute(&mut *tx).await?;
     sqlx::query!("delete from credit_caps where cluster_id = $1", cluster.id).execute(&mut *tx).await?;
     if let Some(hours) = policy.cap_hours {
         let insert =

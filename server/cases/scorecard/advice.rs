@@ -51,6 +51,8 @@ pub struct PastFinding {
     pub first_seen: DateTime<Utc>,
     /// It was raised no later than this.
     pub named_at: DateTime<Utc>,
+    /// It may have stood before the period, so how soon it was raised is not known.
+    pub is_older: bool,
     pub drained_at: Option<DateTime<Utc>>,
     /// Null unless it was raised before the drain.
     pub lead_hours: Option<f64>,
@@ -66,6 +68,20 @@ pub struct UnforeseenDrain {
 }
 
 type Nodes = BTreeSet<usize>;
+
+/// For each node, the places of the cases or episodes that have held it.
+#[derive(Default)]
+struct Holding(HashMap<usize, Vec<usize>>);
+
+impl Holding {
+    fn add(&mut self, place: usize, nodes: &Nodes) {
+        nodes.iter().for_each(|&node| self.0.entry(node).or_default().push(place));
+    }
+
+    fn of(&self, nodes: &Nodes) -> impl Iterator<Item = usize> + use<> {
+        nodes.iter().filter_map(|node| self.0.get(node)).flatten().copied().sorted().dedup()
+    }
+}
 
 /// One finding through the moments at which it stood.
 struct Episode {
@@ -107,11 +123,14 @@ pub async fn of(
     });
     let answers = answers.collect_vec();
     let cases = cases.iter().map(|case| (case, nodes_of(&case.name_ids))).collect_vec();
+    let mut holding = Holding::default();
+    cases.iter().enumerate().for_each(|(place, (_, nodes))| holding.add(place, nodes));
     let (episodes, standing) = episodes(replays, nodes_of);
 
     let findings = episodes.iter().rev().map(|episode| {
-        let own = cases
-            .iter()
+        let own = holding
+            .of(&episode.nodes)
+            .map(|place| &cases[place])
             .filter(|(_, nodes)| is_alike(nodes, &episode.nodes))
             .map(|(case, _)| *case)
             .collect_vec();
@@ -124,6 +143,7 @@ pub async fn of(
             ),
             first_seen: episode.first_seen,
             named_at: episode.named_at,
+            is_older: episode.first_seen < period.from && episode.named_at == replays[0].at,
             drained_at,
             lead_hours: drained_at.filter(|&at| episode.named_at < at).map(|at| hours(episode.named_at, at)),
             jobs_killed_after_naming: episode.later_runs.len(),
@@ -179,6 +199,7 @@ fn is_alike(a: &Nodes, b: &Nodes) -> bool {
 /// to act on.
 fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> (Vec<Episode>, Vec<Nodes>) {
     let (mut episodes, mut standing) = (Vec::<Episode>::new(), Vec::new());
+    let mut holding = Holding::default();
     for replay in replays {
         let sightings = replay.findings.iter().map(|it| (it, nodes_of(&it.name_ids))).collect_vec();
         standing.push(
@@ -190,7 +211,7 @@ fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> (Vec<Epis
                 .collect(),
         );
         let pairs = sightings.iter().enumerate().flat_map(|(index, (sighting, nodes))| {
-            let fits = episodes.iter().enumerate();
+            let fits = holding.of(nodes).map(|place| (place, &episodes[place]));
             fits.filter_map(move |(place, episode)| Some((episode.fit(sighting, nodes)?, place, index)))
         });
         // The best fits go first, so that an offender within a region does not pass for the region.
@@ -204,8 +225,12 @@ fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> (Vec<Epis
             episode.gone_at.get_or_insert(replay.at);
         }
         for (index, (sighting, nodes)) in sightings.into_iter().enumerate() {
-            match place_of.get(&index) {
-                Some(&place) => episodes[place].go_on(sighting, nodes, replay.at),
+            let place = place_of.get(&index).copied().unwrap_or(episodes.len());
+            if episodes.get(place).is_none_or(|episode| episode.nodes != nodes) {
+                holding.add(place, &nodes);
+            }
+            match episodes.get_mut(place) {
+                Some(episode) => episode.go_on(sighting, nodes, replay.at),
                 None => episodes.push(Episode {
                     nodes,
                     first_seen: sighting.first_seen,

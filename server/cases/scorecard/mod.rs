@@ -12,8 +12,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::advice::Advice;
-use super::Cases;
 use super::read::Case;
+use super::{Cases, credits};
 use crate::assessments::Freshness;
 use crate::base::error::Result;
 use crate::base::period::Period;
@@ -73,6 +73,7 @@ impl Cases {
         freshness: Freshness,
     ) -> Result<Scorecard> {
         let fleet_size = self.catch_up(cluster, freshness).await?.window.fleet_size;
+        credits::lines::catch_up(&self.db, freshness).await?;
         let (period, cases) = self.quarter(cluster, to).await?;
         if freshness == Freshness::Current {
             self.replay(cluster, &period, &cases).await?;

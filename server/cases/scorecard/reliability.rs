@@ -1,7 +1,7 @@
 //! The figures that centres report upward, each with its definition and its trend.
 
+use chrono::NaiveDate;
 use itertools::Itertools;
-use rapsheet_ingest::blame::Blame;
 use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
@@ -81,6 +81,35 @@ impl Exposure {
     }
 }
 
+struct FailedDay {
+    day: NaiveDate,
+    failures: i64,
+    system_failures: i64,
+    system_node_hours: f64,
+}
+
+/// The system's failures are the runs that credits list.
+async fn failed_days(db: &PgPool, cluster: &Cluster, period: &Period) -> Result<Vec<FailedDay>> {
+    let query = sqlx::query_as!(
+        FailedDay,
+        r#"select day as "day!", sum(failures)::bigint as "failures!", sum(of_system)::bigint as "system_failures!",
+                  sum(hours) as "system_node_hours!"
+           from (select day, failures, 0 as of_system, 0 as hours from current_failure_days
+                 where cluster_id = $1 and day between $2 and $3
+                 union all
+                 select (at at time zone $6)::date, 0, count(*), sum(held_hours) from credit_lines
+                 where cluster_id = $1 and at >= $4 and at < $5 and is_lost group by 1) as days
+           group by day"#,
+        cluster.id,
+        period.first_day,
+        period.last_day,
+        period.from,
+        period.to,
+        cluster.time_zone.name(),
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
 pub async fn figures(
     db: &PgPool,
     cluster: &Cluster,
@@ -90,19 +119,19 @@ pub async fn figures(
     cases: &[Case],
     fleet_size: usize,
 ) -> Result<Vec<Figure>> {
-    let (losses, work) = tokio::try_join!(
-        totals::losses(db, cluster, period.days()),
-        totals::work(db, cluster, period.days())
-    )?;
+    let (failed, work) =
+        tokio::try_join!(failed_days(db, cluster, period), totals::work(db, cluster, period.days()))?;
     let exposure = |period: &Period| {
         let work = || work.iter().filter(|day| period.days().contains(&day.day));
         let (runs, node_hours) =
             work().fold((0, 0.0), |(runs, hours), day| (runs + day.runs, hours + day.node_hours));
-        let failed = Losses::sum(&losses, |loss| period.days().contains(&loss.day));
-        let system =
-            Losses::sum(&losses, |loss| period.days().contains(&loss.day) && loss.blame == Blame::System);
-        let has_rates =
-            system.failure_count >= FEWEST_FOR_RATE as i64 && runs > failed.failure_count && node_hours > 0.0;
+        let failed = || failed.iter().filter(|day| period.days().contains(&day.day));
+        let failures: i64 = failed().map(|day| day.failures).sum();
+        let system = Losses {
+            failure_count: failed().map(|day| day.system_failures).sum(),
+            node_hours_lost: failed().fold(0.0, |sum, day| sum + day.system_node_hours),
+        };
+        let has_rates = system.failure_count >= FEWEST_FOR_RATE as i64 && runs > failures && node_hours > 0.0;
         Exposure { node_hours, system, has_rates }
     };
     let figure = |id: &str, name: &str, unit, definition, read: &dyn Fn(&Period) -> Reading| Figure {
@@ -146,7 +175,7 @@ pub async fn figures(
             Unit::Hours,
             "The median time from a finding's first failure to its being raised.",
             &|period| {
-                let named = advice.findings.iter().filter(|finding| period.contains(finding.named_at));
+                let named = advice.findings.iter().filter(|it| !it.is_older && period.contains(it.named_at));
                 middle(named.map(|finding| hours(finding.first_seen, finding.named_at)).collect(), "finding")
             },
         ),

@@ -1,6 +1,6 @@
 //! What rapsheet would have said at past moments, from only what had happened by each.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use chrono::{DateTime, Days, NaiveDate, SubsecRound, TimeDelta, Utc};
@@ -21,6 +21,7 @@ use crate::nodes::Directory;
 /// Beyond so many of the newest, a drain or a naming is judged by the end of the day before.
 const MOST_EXTRA_MOMENTS: usize = 200;
 const REST: Duration = Duration::from_secs(600);
+const WINDOW: Days = Days::new(DEFAULT_DAYS as u64);
 const SECOND: TimeDelta = TimeDelta::seconds(1);
 /// A day in which the clocks go back.
 const LONGEST_DAY: TimeDelta = TimeDelta::hours(25);
@@ -70,7 +71,12 @@ impl Cases {
         );
         let stored: HashMap<_, _> =
             stored.map(|row| (row.at, row.fingerprint)).fetch_all(&self.db).await?.into_iter().collect();
-        for (at, fingerprint) in self.moments(cluster, period, cases).await? {
+        let marks = self.marks(cluster, period).await?;
+        for at in self.moments(cluster, period, cases).await? {
+            let last = at.with_timezone(&cluster.time_zone).date_naive();
+            let covered =
+                marks.iter().filter(|(day, _)| day.is_none_or(|day| (last - WINDOW..=last).contains(&day)));
+            let fingerprint = covered.fold(0_i64, |sum, &(_, mark)| sum.wrapping_add(mark));
             if stored.get(&at) == Some(&fingerprint) {
                 continue;
             }
@@ -99,7 +105,7 @@ impl Cases {
         period: &Period,
         cases: &[Case],
     ) -> Result<(Vec<Replay>, usize)> {
-        let moments = self.moments(cluster, period, cases).await?.into_keys().collect_vec();
+        let moments = Vec::from_iter(self.moments(cluster, period, cases).await?);
         let query = sqlx::query_as!(
             Replay,
             r#"select at, findings as "findings: Json<Vec<Sighting>>" from replays
@@ -112,44 +118,62 @@ impl Cases {
         Ok((replays, left))
     }
 
+    /// For each day that the period's windows cover, a number that changes with its history. The topology has
+    /// no day.
+    async fn marks(&self, cluster: &Cluster, period: &Period) -> Result<Vec<(Option<NaiveDate>, i64)>> {
+        let query = sqlx::query!(
+            r#"select day, sum(mark)::bigint as "mark!"
+               from (select day, runs as mark from current_run_days where cluster_id = $1
+                     union all
+                     select day, failures * hashtext(signature_id) from current_failure_days where cluster_id = $1
+                     union all
+                     select (at at time zone $5)::date, hashtext(id::text) from node_events
+                     where cluster_id = $1 and kind <> 'note' and at >= $2::date - 1 and at < $4
+                     union all
+                     select (at at time zone $5)::date, hashtext('change' || id) from site_changes where cluster_id = $1
+                    ) as marks
+               where day between $2 and $3 group by day
+               union all
+               select null, coalesce(sum(hashtext(name || ' ' || hostlist)), 0) from switches where cluster_id = $1"#,
+            cluster.id,
+            period.first_day - WINDOW,
+            period.last_day,
+            period.to,
+            cluster.time_zone.name(),
+        );
+        Ok(query.map(|row| (row.day, row.mark)).fetch_all(&self.db).await?)
+    }
+
     /// The end of each day on which something failed, the second before each hardware drain, and when each
-    /// case was named. With each, a fingerprint of the days that its window covers.
+    /// case was named.
     async fn moments(
         &self,
         cluster: &Cluster,
         period: &Period,
         cases: &[Case],
-    ) -> Result<BTreeMap<DateTime<Utc>, i64>> {
-        let (zone, window) = (cluster.time_zone, Days::new(DEFAULT_DAYS.into()));
-        let days = sqlx::query!(
-            r#"select day as "day!", sum(mark)::bigint as "mark!", bool_or(has_failed) as "has_failed!"
-               from (select day, runs as mark, false as has_failed from current_run_days where cluster_id = $1
-                     union all
-                     select day, failures * hashtext(signature_id), true from current_failure_days where cluster_id = $1
-                     union all
-                     select (at at time zone $5)::date, hashtext(id::text), kind = 'fault' from node_events
-                     where cluster_id = $1 and kind <> 'note' and at >= $2::date - 1 and at < $4) as marks
-               where day between $2 and $3 group by day"#,
+    ) -> Result<BTreeSet<DateTime<Utc>>> {
+        let zone = cluster.time_zone;
+        let days = sqlx::query_scalar!(
+            r#"select day as "day!" from current_failure_days where cluster_id = $1 and day between $2 and $3
+               union
+               select day from (select $2::date + generate_series(0, $3::date - $2::date) as day) as days
+               where (select true from node_events
+                      where cluster_id = $1 and kind = 'fault' and at >= day::timestamp at time zone $4
+                        and at < (day + 1)::timestamp at time zone $4
+                      order by at limit 1)"#,
             cluster.id,
-            period.first_day - window,
+            period.first_day,
             period.last_day,
-            period.to,
             zone.name(),
         );
         let days = days.fetch_all(&self.db).await?;
-        let day_ends =
-            days.iter().filter(|it| it.has_failed).map(|it| day_start(it.day + Days::new(1), zone) - SECOND);
+        let day_ends = days.iter().map(|&day| day_start(day + Days::new(1), zone) - SECOND);
         let drains = cases.iter().flat_map(Case::hardware_outages).map(|outage| outage.from - SECOND);
         let named = cases.iter().filter(|case| case.source != Source::Incident);
         let named = named.filter_map(|case| Some(case.record.evidence.as_ref()?.named_at));
         let is_past = |at: &DateTime<Utc>| (period.from..period.passed_until()).contains(at);
         let extra = chain(drains, named).filter(is_past).k_largest(MOST_EXTRA_MOMENTS);
-        let fingerprint = |last: NaiveDate| {
-            let covered = days.iter().filter(|it| (last - window..=last).contains(&it.day));
-            covered.fold(0_i64, |sum, it| sum.wrapping_add(it.mark))
-        };
-        let moments = chain(day_ends.filter(is_past), extra).map(|at| at.trunc_subsecs(0));
-        Ok(moments.map(|at| (at, fingerprint(at.with_timezone(&zone).date_naive()))).collect())
+        Ok(chain(day_ends.filter(is_past), extra).map(|at| at.trunc_subsecs(0)).collect())
     }
 }
 

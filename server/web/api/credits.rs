@@ -8,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::assessments::Freshness;
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::cases::credits;
@@ -33,6 +34,7 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn with_blames(app: &App, cluster: &str, recency: Recency) -> Result<Cluster> {
     let cluster = clusters::get(&app.db, cluster).await?;
     blame::wait(&app.sources, std::slice::from_ref(&cluster), recency).await?;
+    credits::lines::catch_up(&app.db, Freshness::Current).await?;
     Ok(cluster)
 }
 

@@ -7,6 +7,7 @@ use axum::response::Response;
 use chrono::{Days, NaiveDate, Utc};
 use serde::Deserialize;
 
+use crate::assessments::Freshness;
 use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::base::params;
@@ -47,6 +48,7 @@ pub async fn page(
 ) -> Result<Response> {
     let (db, cluster) = (&app.db, frame.cluster()?);
     blame::wait(&app.sources, std::slice::from_ref(cluster), Recency::PAGE).await?;
+    credits::lines::catch_up(db, Freshness::Stored).await?;
     let mut from = frame.param("from").to_owned();
     if span.from.is_none() && span.to.is_none() {
         let day = usual_first_day(&app, cluster).await?;
