@@ -84,6 +84,25 @@ test("several rows are closed as unfounded at once, and that is undone", async (
   await page.getByRole("heading", { name: "Out of service" }).waitFor();
 });
 
+test("a repeated drain is back again, and leads from the node to its case", async (t) => {
+  await upload("again");
+  await site.api("POST", "/clusters/again/events", [
+    { node: "n009", kind: "drained", at: time(9, 11), note: "NHC: GPU 2 is missing" },
+    { node: "n009", kind: "returned", at: time(9, 12) },
+    { node: "n009", kind: "drained", at: time(10, 11), note: "Xid 79" },
+  ]);
+  await site.api("GET", "/clusters/again/cases");
+  const page = await site.page(t);
+  await page.goto("/clusters/again/offenders");
+  await page.getByRole("heading", { name: "Back again" }).waitFor();
+  await page.getByRole("button", { name: "Take", exact: true }).click();
+  await page.locator("#findings").getByRole("link", { name: "n009" }).click();
+  await page.getByText("staff1 is on it.").waitFor();
+  await assertAccessible(page);
+  await page.getByRole("link", { name: /^Case \d+$/ }).click();
+  await page.locator("#timeline").getByText("relapsed").waitFor();
+});
+
 test("credits are capped, approved and exported", async (t) => {
   await upload("pay", "n007");
   const page = await site.page(t);

@@ -27,6 +27,8 @@ use crate::base::error::Result;
 use crate::clusters;
 use crate::clusters::Cluster;
 
+/// A round reads every case. With more than these, a page leaves it to the worker, which is a second behind.
+const MOST_CASES_FOR_PAGE: i64 = 500;
 const POLL: Duration = Duration::from_millis(20);
 /// As for findings, a job that starts this long after a drain shows that the node is back.
 const DRAIN_GRACE: TimeDelta = TimeDelta::seconds(rapsheet_findings::DRAIN_GRACE);
@@ -141,6 +143,9 @@ impl Cases {
 
     /// The first round over years of events is slow. It goes on after the page has stopped waiting.
     async fn follow_briefly(&self, cluster: &Cluster, assessment: &Assessment) -> Result<()> {
+        if store::has_more_cases_than(&self.db, cluster, MOST_CASES_FOR_PAGE).await? {
+            return Ok(());
+        }
         let attempts = async {
             loop {
                 let (cases, cluster, assessment) = (self.clone(), cluster.clone(), assessment.clone());

@@ -44,6 +44,15 @@ pub async fn is_followed(
     Ok(query.fetch_optional(db).await?.unwrap_or(false))
 }
 
+pub async fn has_more_cases_than(db: impl PgExecutor<'_>, cluster: &Cluster, count: i64) -> Result<bool> {
+    let query = sqlx::query_scalar!(
+        r#"select exists (select from cases where cluster_id = $1 offset $2) as "has!""#,
+        cluster.id,
+        count
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
 /// None if a case has a node that is newer than the directory.
 pub async fn load(
     db: &mut PgConnection,
