@@ -11,6 +11,7 @@ mod import;
 mod intake;
 mod node_logs;
 mod operations;
+mod owner;
 mod packed;
 mod pipes;
 mod report;

@@ -3,6 +3,7 @@
 pub mod attempts;
 pub mod audit;
 pub mod links;
+pub mod munge;
 pub mod password;
 mod role;
 mod secret;

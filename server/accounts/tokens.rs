@@ -21,7 +21,7 @@ pub struct Token {
     pub role: Role,
     /// The only cluster that it is good for.
     pub cluster: Option<String>,
-    /// The only user whose runs it writes.
+    /// The only user whose runs it writes or, as an `owner` token, reads.
     pub user: Option<String>,
     pub created_by: String,
     /// The account that made it, itself or through a token. It is revoked once it may do more than that account.
@@ -53,9 +53,9 @@ pub struct NewToken {
     /// What it is for; its role unless given. It is recorded with what the token does.
     pub name: Option<String>,
     pub role: Role,
-    /// Ties an `upload` token to one cluster.
+    /// Ties an `upload` or `owner` token to one cluster.
     pub cluster: Option<ClusterName>,
-    /// Ties an `upload` token to the runs of one user of the cluster.
+    /// Ties an `upload` token to the runs of one user of the cluster. An `owner` token must have one.
     pub user: Option<String>,
     pub expires_at: Option<DateTime<Utc>>,
 }
@@ -80,8 +80,13 @@ pub async fn create(
 ) -> Result<(Token, Secret)> {
     let name = new.name.as_deref().map_or(Ok(new.role.to_string()), |name| one_line("name", name))?;
     let user = new.user.as_deref().map(|user| one_line("user", user)).transpose()?;
-    if new.role != Role::Upload && (new.cluster.is_some() || user.is_some()) {
-        return Err(Error::BadInput("only an upload token can be tied to a cluster or a user".into()));
+    if !matches!(new.role, Role::Upload | Role::Owner) && (new.cluster.is_some() || user.is_some()) {
+        return Err(Error::bad_input(
+            "only an upload token or an owner's can be tied to a cluster or a user",
+        ));
+    }
+    if new.role == Role::Owner && user.is_none() {
+        return Err(Error::bad_input("an owner token needs a user: their name on the cluster"));
     }
     if new.expires_at.is_some_and(|end| end <= Utc::now()) {
         return Err(Error::BadInput("a token must expire in the future".into()));

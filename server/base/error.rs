@@ -14,6 +14,9 @@ pub enum Error {
     BadLines(Receipt),
     #[error("sign in, or send a valid token as `Authorization: Bearer TOKEN`")]
     Unauthenticated,
+    /// What the caller sent does not prove who they are.
+    #[error("{0}")]
+    BadCredential(String),
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]

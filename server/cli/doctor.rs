@@ -9,14 +9,14 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use itertools::Itertools;
 use rapsheet_agent::collect::OWN_PROGRAM;
 use rapsheet_agent::collect::doctor::{Check, Grade, examine};
 use rapsheet_agent::output::stdout;
 
 use super::server_env::assignments;
-use super::{Cli, collect};
+use super::{Cli, client_env, collect};
 
 const COLLECT_ENV: &str = "/etc/rapsheet/collect.env";
 /// What systemd gives a service.
@@ -64,9 +64,11 @@ pub fn run(args: Args) -> Result<()> {
 
 fn collector_args(args: &Args) -> Result<collect::Args> {
     let unreadable = if args.as_service { None } else { start_over_as_service(&args.collect_env).err() };
-    let words = ["rapsheet", "collect"].map(OsString::from).into_iter().chain(args.flags.clone());
+    let words =
+        ["rapsheet", "collect"].map(OsString::from).into_iter().chain(args.flags.clone()).collect_vec();
+    let matches = client_env::with_defaults(Cli::command(), &words)?.try_get_matches_from(&words);
     let is_default = args.collect_env == Path::new(COLLECT_ENV);
-    match (Cli::try_parse_from(words), unreadable) {
+    match (matches.and_then(|matches| Cli::from_arg_matches(&matches)), unreadable) {
         // A user who tries a collector of their own gives its settings themselves.
         (parsed, Some(error)) if parsed.is_err() || !is_default => Err(error),
         (Ok(Cli { command: super::Command::Collect(collector) }), _) => {

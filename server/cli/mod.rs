@@ -2,6 +2,7 @@
 
 mod analyze;
 mod backup;
+mod client_env;
 mod collect;
 pub mod database;
 mod doctor;
@@ -21,11 +22,12 @@ mod server_env;
 mod token;
 mod upload;
 mod user;
+mod why;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use logging::LogArgs;
 use rapsheet_ingest::Catalogue;
 
@@ -56,6 +58,8 @@ enum Command {
     Import(import::Args),
     /// Write a cluster's weekly report to standard output
     Report(report::Args),
+    /// Say why a job of yours ended, and what to do next
+    Why(why::Args),
     /// Print a cluster's offenders as a hostlist for `sbatch --exclude`
     Exclude(exclude::Args),
     /// Create, list and revoke API tokens
@@ -84,7 +88,8 @@ enum Command {
 
 pub fn run() -> Result<()> {
     let arguments = epilog::arguments();
-    let cli = Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+    let command = client_env::with_defaults(Cli::command(), &arguments)?;
+    let matches = command.try_get_matches_from(&arguments).unwrap_or_else(|error| {
         // Not even a mistake on its command line may fail the epilog.
         if arguments.get(1).is_some_and(|command| command == "epilog") {
             let _ = error.print();
@@ -92,8 +97,8 @@ pub fn run() -> Result<()> {
         }
         error.exit()
     });
-    server_env::adopt(&arguments)?;
-    match cli.command {
+    server_env::adopt(&arguments, &matches)?;
+    match Cli::from_arg_matches(&matches)?.command {
         Command::Serve(args) => serve::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Epilog(args) => epilog::run(args),
@@ -102,6 +107,7 @@ pub fn run() -> Result<()> {
         Command::Upload(args) => upload::run(args),
         Command::Import(args) => import::run(args),
         Command::Report(args) => report::run(args),
+        Command::Why(args) => why::run(args),
         Command::Exclude(args) => exclude::run(args),
         Command::Token(args) => token::run(args),
         Command::User(args) => user::run(args),

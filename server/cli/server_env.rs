@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use rapsheet_postgres::DatabaseArgs;
 use regex::Regex;
 
@@ -19,9 +19,8 @@ use super::Cli;
 const DATA_DIR: (&str, &str) = ("RAPSHEET_DATA_DIR", "/var/lib/rapsheet");
 
 /// Where the service's settings apply, starts this program over with them beneath its own environment.
-pub fn adopt(arguments: &[OsString]) -> Result<()> {
+pub fn adopt(arguments: &[OsString], matches: &ArgMatches) -> Result<()> {
     let cli = Cli::command();
-    let matches = cli.clone().try_get_matches_from(arguments)?;
     let Some((name, matches)) = matches.subcommand() else { return Ok(()) };
     let takes = |id: &str| {
         cli.find_subcommand(name).is_some_and(|command| command.get_arguments().any(|it| it.get_id() == id))

@@ -31,10 +31,10 @@ enum Action {
         /// What it may do
         #[arg(long, default_value = "upload")]
         role: Role,
-        /// Tie an upload token to this cluster
+        /// Tie an upload or owner token to this cluster
         #[arg(long, value_name = "NAME")]
         cluster: Option<ClusterName>,
-        /// Tie an upload token to the runs of this user of the cluster
+        /// Tie an upload token to the runs of this user of the cluster; an owner token needs one
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
         /// End it after this long, such as 90d [default: never]

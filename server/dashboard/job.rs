@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::node_lines::{self, LinesAround};
-use super::reply;
+use super::reply::Reply;
 use crate::assessments::{Freshness, Standing};
 use crate::base::error::Result;
 use crate::clusters::Cluster;
@@ -84,7 +84,7 @@ pub async fn get(
     }
     Ok(JobTriage {
         standings,
-        reply: Some(reply::write(cluster, job, cause, known_fixes.first())),
+        reply: Reply::of(sources, cluster, job, freshness).await?.map(|reply| reply.letter()),
         disagreement: disagreement(job, cause),
         around: node_lines::of_job(sources, cluster, job).await?,
         context,

@@ -10,6 +10,7 @@ pub mod node_lines;
 pub mod offenders;
 pub mod onset;
 pub mod overview;
+pub mod owner;
 pub mod reply;
 pub mod search;
 pub mod signature;

@@ -3,6 +3,8 @@ use std::time::Duration;
 
 use lettre::message::Mailbox;
 
+use super::owners::OwnerMailArgs;
+
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Mail and alerts")]
 pub struct DeliveryArgs {
@@ -28,6 +30,8 @@ pub struct DeliveryArgs {
     #[arg(long, env = "RAPSHEET_DELIVERY_INTERVAL", value_name = "TIME", default_value = "1m")]
     #[arg(value_parser = interval)]
     pub delivery_interval: Duration,
+    #[command(flatten)]
+    pub(super) owners: OwnerMailArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -7,6 +7,7 @@ pub mod destinations;
 mod failure;
 mod message;
 pub mod outbox;
+pub mod owners;
 mod schedule;
 mod sender;
 mod smtp;
@@ -32,7 +33,9 @@ pub struct Deliverer {
 pub async fn round(deliverer: Deliverer) -> Result<()> {
     // A task of its own, so that a panic keeps nothing from being sent.
     warn_if_failed("queue deliveries", tokio::spawn(queue(deliverer.clone())).await);
-    sender::send_due(deliverer).await
+    let sent = sender::send_due(deliverer.clone()).await;
+    warn_if_failed("mail the owners of jobs", tokio::spawn(owners::round(deliverer)).await);
+    sent
 }
 
 async fn queue(deliverer: Deliverer) -> Result<()> {

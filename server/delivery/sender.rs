@@ -87,7 +87,7 @@ pub async fn attempt(
 ) -> Result<(), SendFailure> {
     let (settings, args, prefix) = (destination.settings.clone(), deliverer.args.clone(), prefix.to_owned());
     let mail = move |to: &str, letter: Letter| {
-        args.mail(to, only.as_deref(), Letter { subject: prefix + &letter.subject, ..letter }, &id)
+        args.mail(to, only.as_deref(), Letter { subject: prefix + &letter.subject, ..letter }, &id, None)
     };
     let sending = match message {
         DeliveryMessage::Alert(alert) => {
@@ -112,7 +112,7 @@ pub async fn attempt(
 }
 
 /// Doubles with each attempt that has failed before.
-fn delay(first: Duration, attempts: i32) -> Duration {
+pub(super) fn delay(first: Duration, attempts: i32) -> Duration {
     first.saturating_mul(2_u32.saturating_pow(attempts.unsigned_abs())).min(LONGEST_DELAY)
 }
 

@@ -37,23 +37,29 @@ impl DeliveryArgs {
     }
 
     /// Blocks. A mail that is sent again with the same `id` can be told for a repeat. With `only`, the
-    /// other recipients have it already.
+    /// other recipients have it already. A POST to `stop_url` ends such mail.
     pub(super) fn mail(
         &self,
         to: &str,
         only: Option<&[String]>,
         letter: Letter,
         id: &str,
+        stop_url: Option<&str>,
     ) -> Result<(), SendFailure> {
         let host = self.smtp_host.as_deref().context(NO_SERVER)?;
         let login = self.login()?;
         let from = self.mail_from.clone().context(NO_SERVER)?;
-        let automatic = HeaderName::new_from_ascii_str("Auto-Submitted");
-        let head = lettre::Message::builder()
+        let header = |name, value: &str| HeaderValue::new(HeaderName::new_from_ascii_str(name), value.into());
+        let mut head = lettre::Message::builder()
             .message_id(Some(format!("<{id}@{}>", from.email.domain())))
             .from(from)
             .subject(itertools::join(letter.subject.split_whitespace(), " "))
-            .raw_header(HeaderValue::new(automatic, "auto-generated".into()));
+            .raw_header(header("Auto-Submitted", "auto-generated"));
+        if let Some(url) = stop_url {
+            head = head
+                .raw_header(header("List-Unsubscribe", &format!("<{url}>")))
+                .raw_header(header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click"));
+        }
         let head = to.parse::<Mailboxes>()?.into_iter().fold(head, |head, mailbox| head.to(mailbox));
         let mail = match letter.html {
             None => head.singlepart(SinglePart::plain(letter.text))?,

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::auth::{Auth, AuthArgs};
 use super::metrics::Metrics;
+use crate::accounts::munge::{Munge, MungeArgs};
 use crate::assessments::Assessments;
 use crate::base::address::PublicAddress;
 use crate::base::limits::Limits;
@@ -30,6 +31,8 @@ pub struct Settings {
     #[command(flatten)]
     delivery: DeliveryArgs,
     #[command(flatten)]
+    munge: MungeArgs,
+    #[command(flatten)]
     pub limits: Limits,
 }
 
@@ -47,6 +50,7 @@ pub struct Shared {
     pub sources: Sources,
     pub deliverer: Deliverer,
     pub auth: Auth,
+    pub munge: Munge,
     pub metrics: Metrics,
     /// One permit for each upload that may be in progress.
     pub uploads: Arc<Semaphore>,
@@ -54,7 +58,7 @@ pub struct Shared {
 
 impl App {
     pub fn new(db: PgPool, catalogue: impl Into<Arc<Catalogue>>, settings: Settings) -> anyhow::Result<Self> {
-        let Settings { public_url, auth, delivery, limits } = settings;
+        let Settings { public_url, auth, delivery, munge, limits } = settings;
         let address = PublicAddress(public_url.map_or_else(|| "http://localhost".parse(), Ok)?);
         let (names, catalogue) = (Arc::new(Names::default()), catalogue.into());
         let assessments = Arc::new(Assessments::new(db.clone(), names.clone()));
@@ -71,6 +75,7 @@ impl App {
             intake: Intake::new(db.clone(), names.clone(), catalogue, limits.clone()),
             deliverer: Deliverer { sources: sources.clone(), args: Arc::new(delivery) },
             auth: Auth::new(auth)?,
+            munge: Munge::new(munge),
             metrics: Metrics::default(),
             uploads: Arc::new(Semaphore::new(limits.max_uploads.into())),
             db,

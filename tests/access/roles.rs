@@ -9,11 +9,14 @@ use super::{actions_of, client_with_new_token};
 use crate::operations::history;
 use crate::support::{Client, Reply, Server, ndjson};
 
-const ROLES: [&str; 4] = ["upload", "viewer", "staff", "admin"];
+/// The owner is that of the history's job. `tests/owner` shows that they reach no other.
+const ROLES: [&str; 5] = ["upload", "viewer", "staff", "admin", "owner"];
 const EVERYONE: &[&str] = &ROLES;
 const UPLOADERS: &[&str] = &["upload", "staff", "admin"];
 const READERS: &[&str] = &["viewer", "staff", "admin"];
 const STAFF: &[&str] = &["staff", "admin"];
+const OWNER_AND_READERS: &[&str] = &["owner", "viewer", "staff", "admin"];
+const OWNER_AND_STAFF: &[&str] = &["owner", "staff", "admin"];
 const ADMINS: &[&str] = &["admin"];
 
 /// The first pattern that matches a method and a path says who is let in.
@@ -24,7 +27,8 @@ const POLICY: &[(&str, &[&str])] = &[
     (r"DELETE /clusters/\{\}/jobs/\{\}|POST .*/jobs/\{\}/delete", ADMINS),
     (r"GET /openapi.json|GET /clusters/\{\}(/exclude)?", EVERYONE),
     (r"POST /jobs|PUT .*/logs/\{\}|POST .*/events|POST .*/node-logs|PUT .*/quiet-jobs", UPLOADERS),
-    (r"GET .*/logs/\{\}.*", STAFF),
+    (r"GET .*/logs/\{\}.*", OWNER_AND_STAFF),
+    (r"GET /(jobs)?|GET /clusters/\{\}/(why|jobs|jobs/\{\}(/why)?)", OWNER_AND_READERS),
     (r"GET .*|POST /diagnose(/file)?", READERS),
     (r".*", STAFF),
 ];
@@ -41,14 +45,15 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"/([\w-]+)/\{[^}]*\
 struct Site {
     server: Server,
     signature: String,
-    clients: [(&'static str, Client); 4],
+    clients: [(&'static str, Client); 5],
 }
 
 impl Site {
     fn start() -> Self {
         let server = Server::start();
         history::make(&server);
-        let clients = ROLES.map(|role| (role, client_with_new_token(&server, json!({"role": role}))));
+        let token = |role| json!({"role": role, "user": (role == "owner").then_some("u1")});
+        let clients = ROLES.map(|role| (role, client_with_new_token(&server, token(role))));
         Self { signature: history::signature_path(&server), clients, server }
     }
 
@@ -247,13 +252,36 @@ fn pages_keep_out_the_roles_that_the_api_does() {
 fn a_token_tied_to_a_cluster_reaches_no_other() {
     let site = Site::start();
     let tied = client_with_new_token(&site.server, json!({"role": "upload", "cluster": "jura"}));
+    let owner =
+        client_with_new_token(&site.server, json!({"role": "owner", "user": "u1", "cluster": "jura"}));
     for operation in site.operations().iter().filter(|it| it.template.starts_with("/clusters/{")) {
-        assert_eq!(operation.call(&tied).status, 403, "{} {}", operation.method, operation.template);
+        let statuses = [&tied, &owner].map(|client| operation.call(client).status);
+        assert_eq!(statuses, [403; 2], "{} {}", operation.method, operation.template);
     }
     let records = ["alps", "jura"].map(|cluster| json!({"cluster": cluster, "job_id": "42"}));
     assert!(tied.post_ndjson("/jobs", &ndjson(records)).status >= 400);
     site.server.api("GET", "/clusters/alps/jobs/42", Value::Null).problem(404);
     site.server.get("/clusters/jura/jobs/42");
+
+    assert_eq!(owner.get("/jobs")["items"], json!([]));
+    owner.api("GET", "/jobs?cluster=alps", Value::Null).problem(403);
+    assert_eq!(owner.send("GET", history::JOB, &[], &[]).status, 404);
+}
+
+#[test]
+fn no_route_tells_an_owner_of_another_users_job() {
+    let site = Site::start();
+    let stranger = client_with_new_token(&site.server, json!({"role": "owner", "user": "u2"}));
+    let calls = site.operations().into_iter().filter(|it| it.method == "GET" && it.path != "/openapi.json");
+    let calls = calls.map(|it| format!("/api/v1{}", it.path));
+    let paths: Vec<_> = calls.chain(page_templates().iter().map(|it| site.fill(it))).collect();
+    let tells = |client: &Client, path: &str| {
+        let text = client.send("GET", path, &[], &[]).text();
+        ["wärme", "egmentation", "n002", "new compiler"].iter().any(|word| text.contains(word))
+    };
+    let leaks: Vec<_> = paths.iter().filter(|path| tells(&stranger, path)).collect();
+    assert!(leaks.is_empty(), "{leaks:#?}");
+    assert!(paths.iter().filter(|path| tells(&site.server, path)).count() > 15);
 }
 
 #[test]

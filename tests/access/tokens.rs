@@ -69,6 +69,7 @@ fn a_token_that_would_not_be_what_was_asked_for_is_refused() {
     let server = Server::start();
     for (token, cause) in [
         (json!({"role": "staff", "cluster": "alps"}), "only an upload token"),
+        (json!({"role": "owner", "cluster": "alps"}), "needs a user"),
         (json!({"role": "upload", "clustre": "alps"}), "unknown field"),
         (json!({"role": "upload", "user": " "}), "one line"),
         (json!({"role": "upload", "name": "a\u{1b}[2J"}), "one line"),

@@ -30,7 +30,7 @@ fn unproven_lines_make_a_suspect_however_many_users_jobs_they_explain() {
         json!([job["blame"], job["diagnosis"]["cause"]["unproven"]])
     };
     assert_eq!(verdict(&server, 1), "gpu-fallen-off-bus node n7");
-    assert_holds(&reply(&server, 1), &[&format!("in the system log of one of its nodes:\n\n    {OFF_BUS}")]);
+    assert_holds(&reply(&server, 1), &["system log of one of its nodes reports this", "Xid 79"]);
     assert_eq!((blame(), faults(&server)), (json!(["system", true]), json!(vec![["n7"]; 6])));
     assert_eq!(findings(&server, &["nodes", "verdict"]), json!([[["n7"], "suspect"]]));
     assert_holds(&findings(&server, &["reason"]).to_string(), &["lines that any user could have written"]);

@@ -6,7 +6,7 @@ mod formats;
 mod mail;
 mod outbox;
 mod outside;
-mod receivers;
+pub mod receivers;
 
 use std::io::Cursor;
 

@@ -3,10 +3,12 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, bail, ensure};
+use rapsheet_ingest::job::ClusterName;
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use url::Url;
 
-use super::Client;
+use super::munge::Munge;
+use super::{Client, Proof};
 
 /// There is no flag for the token, since every user of a machine can read a command line.
 const TOKEN_VARIABLE: &str = "RAPSHEET_TOKEN";
@@ -29,11 +31,49 @@ pub struct ClientArgs {
     /// Trust the PEM certificates in this file instead of the system's
     #[arg(long, env = "RAPSHEET_CA_FILE", value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
+
+    /// The site's settings, which name the server and the cluster unless you do
+    #[arg(
+        long,
+        env = "RAPSHEET_CLIENT_ENV",
+        value_name = "FILE",
+        default_value = "/etc/rapsheet/client.env"
+    )]
+    pub client_env: PathBuf,
+}
+
+/// How a command that any user of a cluster may run reaches the server.
+#[derive(Debug, Clone, clap::Args)]
+pub struct OwnerArgs {
+    #[command(flatten)]
+    client: ClientArgs,
+
+    /// The cluster's name in rapsheet
+    #[arg(long, env = "RAPSHEET_CLUSTER", value_name = "NAME")]
+    pub cluster: ClusterName,
+
+    /// The socket of munged, which says who you are if you have no token [default: the usual one]
+    #[arg(long, env = "RAPSHEET_MUNGE_SOCKET", value_name = "PATH")]
+    munge_socket: Option<PathBuf>,
+}
+
+impl OwnerArgs {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        if self.client.token_file.is_some() || env::var_os(TOKEN_VARIABLE).is_some() {
+            return self.client.client();
+        }
+        let munge = Munge { cluster: self.cluster.clone(), socket: self.munge_socket.clone() };
+        self.client.client_with(Proof::Munge(munge))
+    }
 }
 
 impl ClientArgs {
     /// Reads the token and the certificates. Nothing is sent yet.
     pub fn client(&self) -> anyhow::Result<Client> {
+        self.client_with(Proof::Token(self.token()?))
+    }
+
+    fn client_with(&self, proof: Proof) -> anyhow::Result<Client> {
         let roots = self.ca_file.as_deref().map_or(Ok(RootCerts::PlatformVerifier), read_roots)?;
         let config = ureq::Agent::config_builder()
             .user_agent(concat!("rapsheet/", env!("CARGO_PKG_VERSION")))
@@ -45,7 +85,7 @@ impl ClientArgs {
             .timeout_per_write(Some(SILENCE_TIMEOUT))
             .tls_config(TlsConfig::builder().root_certs(roots).build())
             .build();
-        Ok(Client::new(config.into(), self.server.clone(), &self.token()?))
+        Ok(Client::new(config.into(), self.server.clone(), proof))
     }
 
     fn token(&self) -> anyhow::Result<String> {

@@ -40,14 +40,14 @@ impl Client {
     pub fn put_topology(&self, cluster: &ClusterName, text: &str) -> Result<TopologyReceipt, ClientError> {
         let url = self.url(&["clusters", cluster.as_str(), "topology"]);
         self.retrying(|| {
-            let request = self.with_body(self.agent.put(url.as_str()), text.len() as u64);
+            let request = self.with_body(self.agent.put(url.as_str()), text.len() as u64)?;
             self.read_json(request.content_type("text/plain").send(text))
         })
     }
 
     fn post_lines(&self, url: &Url, body: &[u8]) -> Result<Receipt, ClientError> {
         let sent = self.retrying(|| {
-            let request = self.with_body(self.agent.post(url.as_str()), body.len() as u64);
+            let request = self.with_body(self.agent.post(url.as_str()), body.len() as u64)?;
             self.read_json(request.content_type("application/x-ndjson").send(body))
         });
         match sent {

@@ -41,11 +41,11 @@ impl Client {
         }
         self.retrying(|| {
             let mut file = &log.file;
-            let length = file.rewind().and_then(|()| file.metadata()).map(|metadata| metadata.len());
-            self.read_json(length.map_err(ureq::Error::Io).and_then(|length| {
-                let request = self.with_body(self.agent.put(url.as_str()), length);
-                request.content_type("text/plain").header("content-encoding", "zstd").send(file)
-            }))
+            let metadata = file.rewind().and_then(|()| file.metadata());
+            let metadata =
+                metadata.map_err(|error| ClientError::from_transport(self.server.as_str(), &error.into()))?;
+            let request = self.with_body(self.agent.put(url.as_str()), metadata.len())?;
+            self.read_json(request.content_type("text/plain").header("content-encoding", "zstd").send(file))
         })
     }
 }

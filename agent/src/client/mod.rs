@@ -6,16 +6,18 @@ mod batch;
 mod error;
 mod health;
 mod log;
+mod munge;
 mod node_log;
 
 use std::io::Read;
 use std::thread;
 use std::time::Duration;
 
-pub use args::ClientArgs;
+pub use args::{ClientArgs, OwnerArgs};
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use error::ClientError;
 pub use log::CompressedLog;
+use munge::Munge;
 pub use node_log::Sieve;
 use serde::de::DeserializeOwned;
 use ureq::http::Response;
@@ -32,18 +34,25 @@ const LARGE_BODY: u64 = 64 * 1024;
 
 type Sent = Result<Response<Body>, ureq::Error>;
 
-/// A connection to one server under one token.
+/// How a client proves who it is.
+#[derive(Clone)]
+enum Proof {
+    Token(String),
+    Munge(Munge),
+}
+
+/// A connection to one server under one name.
 #[derive(Clone)]
 pub struct Client {
     agent: Agent,
     server: Url,
-    authorization: String,
+    proof: Proof,
     retries: usize,
 }
 
 impl Client {
-    fn new(agent: Agent, server: Url, token: &str) -> Self {
-        Self { agent, server, authorization: format!("Bearer {token}"), retries: DEFAULT_RETRIES }
+    fn new(agent: Agent, server: Url, proof: Proof) -> Self {
+        Self { agent, server, proof, retries: DEFAULT_RETRIES }
     }
 
     /// Sets how often a request is repeated after a transient error.
@@ -55,7 +64,7 @@ impl Client {
     pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<impl Read + use<>, ClientError> {
         let url = self.url(path);
         let response = self.retrying(|| {
-            let request = self.agent.get(url.as_str()).header("authorization", &self.authorization);
+            let request = self.agent.get(url.as_str()).header("authorization", self.authorization()?);
             self.successful(request.query_pairs(query.iter().copied()).call())
         })?;
         Ok(response.into_body().into_reader())
@@ -74,9 +83,27 @@ impl Client {
         self.page(&[&["api", "v1"], path].concat())
     }
 
-    fn with_body(&self, request: RequestBuilder<WithBody>, length: u64) -> RequestBuilder<WithBody> {
-        let request = request.header("authorization", &self.authorization);
-        if length > LARGE_BODY { request.header("expect", "100-continue") } else { request }
+    /// For one attempt: a MUNGE credential works only once.
+    fn authorization(&self) -> Result<String, ClientError> {
+        match &self.proof {
+            Proof::Token(token) => Ok(format!("Bearer {token}")),
+            Proof::Munge(munge) => {
+                munge.credential(&self.server).map(|it| format!("Munge {it}")).map_err(|error| {
+                    ClientError::Setup(format!(
+                        "RAPSHEET_TOKEN is not set, and MUNGE cannot say who you are: {error:#}"
+                    ))
+                })
+            }
+        }
+    }
+
+    fn with_body(
+        &self,
+        request: RequestBuilder<WithBody>,
+        length: u64,
+    ) -> Result<RequestBuilder<WithBody>, ClientError> {
+        let request = request.header("authorization", self.authorization()?);
+        Ok(if length > LARGE_BODY { request.header("expect", "100-continue") } else { request })
     }
 
     fn retrying<T>(&self, mut request: impl FnMut() -> Result<T, ClientError>) -> Result<T, ClientError> {
@@ -124,7 +151,11 @@ mod tests {
     #[test]
     fn paths_go_under_the_servers_own_and_are_escaped() {
         for server in ["https://example.org/hpc/rapsheet", "https://example.org/hpc/rapsheet/?tab=1"] {
-            let client = Client::new(Agent::new_with_defaults(), server.parse().unwrap(), "token");
+            let client = Client::new(
+                Agent::new_with_defaults(),
+                server.parse().unwrap(),
+                Proof::Token("token".into()),
+            );
             assert_eq!(
                 client.url(&["logs", "run/a b?%.out"]).as_str(),
                 "https://example.org/hpc/rapsheet/api/v1/logs/run%2Fa%20b%3F%25.out"

@@ -81,7 +81,7 @@ impl Client {
             .append_pair("as_of", &in_query(options.as_of.clamp(DateTime::UNIX_EPOCH, Utc::now())))
             .append_pair("trust_kernel_tag", &options.trust_kernel_tag.to_string());
         self.retrying(|| {
-            let request = self.with_body(self.agent.post(url.as_str()), text.len() as u64);
+            let request = self.with_body(self.agent.post(url.as_str()), text.len() as u64)?;
             self.read_json(request.content_type("text/plain").send(text))
         })
     }
@@ -100,7 +100,7 @@ impl Client {
             .append_pair("valid_for", &valid_for.as_secs().to_string());
         let body = zstd::encode_all(&*to_ndjson(jobs), 1).expect("memory takes any write");
         self.retrying(|| {
-            let request = self.with_body(self.agent.put(url.as_str()), body.len() as u64);
+            let request = self.with_body(self.agent.put(url.as_str()), body.len() as u64)?;
             self.read_json(
                 request.content_type("application/x-ndjson").header("content-encoding", "zstd").send(&body),
             )

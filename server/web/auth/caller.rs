@@ -1,4 +1,4 @@
-//! The sender of a request, known by a token, a trusted proxy's header or a session.
+//! The sender of a request, known by a token, a MUNGE credential, a trusted proxy's header or a session.
 
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
@@ -10,6 +10,7 @@ use crate::accounts::sessions::SignedIn;
 use crate::accounts::users::UserName;
 use crate::accounts::{Role, Secret, sessions, tokens};
 use crate::base::error::{Error, Result};
+use crate::dashboard::owner::{Owner, Reach};
 use crate::web::app::App;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,9 +33,9 @@ pub struct Caller {
     /// What is recorded with what they do: a user's name, or `token NAME`, which no user can have.
     pub name: String,
     pub role: Role,
-    /// The only cluster that the token is good for.
+    /// The only cluster that the token or credential is good for.
     pub cluster: Option<ClusterName>,
-    /// The only user whose runs the token writes.
+    /// The only user of a cluster whose runs an `upload` token writes, or an `owner` reads.
     pub user: Option<String>,
     /// The account that answers for it: a person's own, or that of a token's maker.
     pub account: Option<UserName>,
@@ -62,7 +63,7 @@ impl Caller {
         Err(Error::Forbidden(format!("the role {} may not do this", self.role)))
     }
 
-    /// For a route that an `upload` token may use: only those can be tied to a cluster.
+    /// For a route that an `upload` or `owner` token may use: only those can be tied to a cluster.
     pub fn require_on(&self, permission: Permission, cluster: &str) -> Result<()> {
         self.require(permission)?;
         match &self.cluster {
@@ -70,6 +71,16 @@ impl Caller {
                 Err(Error::Forbidden(format!("this token is only for the cluster {tied}")))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// The runs that they may read: an owner's own, or with this permission all.
+    pub fn reach(&self, permission: Permission) -> Result<Reach> {
+        match (self.role, &self.user) {
+            (Role::Owner, Some(user)) => {
+                Ok(Reach::Own(Owner { user: user.clone(), cluster: self.cluster.clone() }))
+            }
+            _ => self.require(permission).map(|()| Reach::All),
         }
     }
 
@@ -82,12 +93,13 @@ impl Caller {
         Self { name, role, cluster: None, user: None, account: None, is_person: false, session: None }
     }
 
-    fn person(name: UserName, role: Role) -> Self {
-        Self { is_person: true, account: Some(name.clone()), ..Self::new(name.to_string(), role) }
+    fn person(name: UserName, role: Role, cluster_user: Option<String>) -> Self {
+        let user = (role == Role::Owner).then(|| cluster_user.unwrap_or_else(|| name.to_string()));
+        Self { is_person: true, user, account: Some(name.clone()), ..Self::new(name.to_string(), role) }
     }
 
     async fn by_token(parts: &Parts, app: &App) -> Result<Option<Self>> {
-        let Some(secret) = bearer(parts) else { return Ok(None) };
+        let Some(secret) = authorization(parts, "bearer").map(Secret::presented) else { return Ok(None) };
         if app.auth.admin_token.is_some_and(|hash| hash == secret.hash()) {
             return Ok(Some(Self::new("admin token".into(), Role::Admin)));
         }
@@ -101,13 +113,22 @@ impl Caller {
         }))
     }
 
+    async fn by_munge(credential: &str, app: &App) -> Result<Self> {
+        let (user, cluster) = app.munge.check(&app.db, &app.address, credential).await?;
+        Ok(Self {
+            cluster: Some(cluster),
+            user: Some(user.clone()),
+            ..Self::new(format!("munge {user}"), Role::Owner)
+        })
+    }
+
     async fn by_browser(parts: &Parts, app: &App) -> Result<Option<Self>> {
         if let Some(user) = app.auth.proxy.user(parts, &app.db).await? {
-            return Ok(Some(Self::person(user.name, user.role)));
+            return Ok(Some(Self::person(user.name, user.role, user.cluster_user)));
         }
         let Some(secret) = cookie::read(&parts.headers) else { return Ok(None) };
         Ok(sessions::check(&app.db, &secret).await?.map(|session| {
-            let caller = Self::person(session.name.clone(), session.role);
+            let caller = Self::person(session.name.clone(), session.role, session.cluster_user.clone());
             Self { session: Some(session), ..caller }
         }))
     }
@@ -120,16 +141,19 @@ impl FromRequestParts<App> for Caller {
         if let Some(known) = parts.extensions.get::<Self>() {
             return Ok(known.clone());
         }
-        let caller = match Self::by_token(parts, app).await? {
-            Some(caller) => caller,
-            None => Self::by_browser(parts, app).await?.ok_or(Error::Unauthenticated)?,
+        let caller = if let Some(credential) = authorization(parts, "munge") {
+            Self::by_munge(credential, app).await?
+        } else if let Some(caller) = Self::by_token(parts, app).await? {
+            caller
+        } else {
+            Self::by_browser(parts, app).await?.ok_or(Error::Unauthenticated)?
         };
         parts.extensions.insert(caller.clone());
         Ok(caller)
     }
 }
 
-fn bearer(parts: &Parts) -> Option<Secret> {
-    let (scheme, token) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| Secret::presented(token))
+fn authorization<'a>(parts: &'a Parts, wanted: &str) -> Option<&'a str> {
+    let (scheme, proof) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case(wanted).then(|| proof.trim())
 }

@@ -15,12 +15,14 @@ use crate::base::params;
 use crate::base::text::format::segment;
 use crate::clusters;
 use crate::clusters::Cluster;
+use crate::dashboard::owner::Reach;
 use crate::web::app::App;
-use crate::web::auth::{Caller, Permission};
+use crate::web::auth::{Caller, Permission, Role};
 
 const LONGEST_LINK: usize = 3000;
 
-/// The field `frame` of every page's template. Extracting it requires a caller who may read.
+/// The field `frame` of every page's template. Extracting it requires a caller who may read everything,
+/// but for the pages of one's own account.
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
     /// None only on a page that is shown signed out.
@@ -33,15 +35,29 @@ pub struct Frame {
     query: Vec<(String, String)>,
 }
 
+/// The frame of a page that also lets in an owner. It must read runs through `Frame::reach` alone.
+pub struct OpenToOwners(pub Frame);
+
 impl FromRequestParts<App> for Frame {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let frame = Self::of(parts, app).await?;
+        if parts.uri.path().split('/').nth(1) != Some("account") {
+            Caller::from_request_parts(parts, app).await?.require(Permission::Read)?;
+        }
+        Ok(OpenToOwners::from_request_parts(parts, app).await?.0)
+    }
+}
+
+impl FromRequestParts<App> for OpenToOwners {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let frame = Frame::of(parts, app).await?;
         if cluster_in(&frame.path).is_some() {
             frame.cluster()?;
         }
-        Ok(frame)
+        Ok(Self(frame))
     }
 }
 
@@ -54,11 +70,13 @@ impl Frame {
     /// The frame of a request, even if the cluster that it names does not exist.
     pub(super) async fn of(parts: &mut Parts, app: &App) -> Result<Self> {
         let caller = Caller::from_request_parts(parts, app).await?;
-        caller.require(Permission::Read)?;
+        caller.reach(Permission::Read)?;
+        let mut clusters = clusters::all(&app.db).await?;
+        clusters.retain(|cluster| caller.cluster.as_ref().is_none_or(|tied| *tied == cluster.name));
         let query = params::without_blanks(parts.uri.query().unwrap_or_default());
         let mut frame = Self {
             caller: Some(caller),
-            clusters: clusters::all(&app.db).await?,
+            clusters,
             path: parts.uri.path().to_owned(),
             query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             ..Self::signed_out(app)
@@ -84,6 +102,15 @@ impl Frame {
         let caller = self.caller.as_ref().ok_or(Error::Unauthenticated)?;
         caller.require(permission)?;
         Ok(caller)
+    }
+
+    /// The runs that the caller may read.
+    pub fn reach(&self, permission: Permission) -> Result<Reach> {
+        self.caller.as_ref().ok_or(Error::Unauthenticated)?.reach(permission)
+    }
+
+    pub fn is_owners(&self) -> bool {
+        self.caller.as_ref().is_some_and(|caller| caller.role == Role::Owner)
     }
 
     pub fn may_read_logs(&self) -> bool {
@@ -198,6 +225,7 @@ impl Frame {
     pub fn entry(&self) -> &str {
         match self.section() {
             "cases" | "scorecard" => "offenders",
+            "" | "overview" if self.is_owners() => "jobs",
             section => section,
         }
     }

@@ -9,6 +9,7 @@ pub mod download;
 mod frame;
 pub mod jobs;
 pub mod nodes;
+mod owner;
 pub mod parts;
 pub mod reports;
 mod routes;

@@ -7,15 +7,17 @@ use super::accounts::{audit, tokens, users};
 use super::dashboard::{home, overview, search};
 use super::jobs::{compare, diagnose, job, log};
 use super::nodes::{changes, events, gpu, map, node, offenders};
+use super::owner::{by_role, stop_mail};
 use super::signatures::{list, signature};
-use super::{accounts, assets, cases, clusters, jobs, reports};
+use super::{accounts, assets, cases, clusters, jobs, owner, reports};
+use crate::delivery::owners::STOP_PATH;
 use crate::web::app::App;
 
 pub fn routes() -> Router<App> {
     Router::new()
-        .route("/", get(home::page))
+        .route("/", by_role(home::page, owner::jobs::show))
         .route("/search", get(search::page))
-        .route("/clusters/{cluster}", get(overview::page))
+        .route("/clusters/{cluster}", by_role(overview::page, owner::jobs::show))
         .route("/clusters/{cluster}/offenders", get(offenders::page))
         .route("/clusters/{cluster}/map", get(map::page))
         .route("/clusters/{cluster}/nodes/{node}", get(node::page))
@@ -35,10 +37,10 @@ pub fn routes() -> Router<App> {
         .route("/signatures/{id}/fixes", post(signature::add_fix))
         .route("/signatures/{id}/fixes/{fix}", post(signature::replace_fix))
         .route("/signatures/{id}/fixes/{fix}/remove", post(signature::remove_fix))
-        .route("/jobs", get(jobs::list::list))
+        .route("/jobs", by_role(jobs::list::list, owner::jobs::show))
         .route("/compare", get(compare::show))
-        .route("/clusters/{cluster}/jobs", get(jobs::list::list))
-        .route("/clusters/{cluster}/jobs/{job}", get(job::show))
+        .route("/clusters/{cluster}/jobs", by_role(jobs::list::list, owner::jobs::show))
+        .route("/clusters/{cluster}/jobs/{job}", by_role(job::show, owner::job::show))
         .route("/clusters/{cluster}/jobs/{job}/delete", post(job::delete))
         .route("/clusters/{cluster}/jobs/{job}/correction", post(job::correct))
         .route("/clusters/{cluster}/jobs/{job}/correction/withdraw", post(job::withdraw_correction))
@@ -57,6 +59,7 @@ pub fn routes() -> Router<App> {
         .route("/admin/clusters/{name}", post(clusters::change))
         .route("/admin/clusters/{name}/delete", post(clusters::delete))
         .route("/admin/actions", get(audit::show))
+        .route(STOP_PATH, get(stop_mail::show).post(stop_mail::change))
         .merge(cases::routes())
         .merge(reports::routes())
         .merge(assets::routes())

@@ -8,8 +8,8 @@ use crate::base::error::Result;
 use crate::clusters;
 use crate::jobs::detail::{JobView, RunChoice};
 use crate::jobs::excerpt::{Excerpt, LineChoice, MarkedLog};
+use crate::jobs::log_search;
 use crate::jobs::log_search::{Matches, Search};
-use crate::jobs::{detail, log_search};
 use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 
@@ -27,7 +27,7 @@ async fn read_log_lines(
     Query(choice): Query<RunChoice>,
     Query(place): Query<LineChoice>,
 ) -> Result<Json<Excerpt>> {
-    let job = job_with_logs(&app, &caller, &cluster, &job, choice).await?;
+    let job = job_of_log(&app, &caller, &cluster, &job, choice, &log).await?;
     Ok(Json(MarkedLog::open(&app.db, &job, &log).await?.excerpt(&app.db, &place).await?))
 }
 
@@ -43,18 +43,19 @@ async fn search_log(
     Query(choice): Query<RunChoice>,
     Query(search): Query<Search>,
 ) -> Result<Json<Matches>> {
-    let job = job_with_logs(&app, &caller, &cluster, &job, choice).await?;
+    let job = job_of_log(&app, &caller, &cluster, &job, choice, &log).await?;
     let log = MarkedLog::open(&app.db, &job, &log).await?;
     Ok(Json(log_search::search(&app.db, &log, &search, log_search::CHUNKS_FOR_A_PROGRAM).await?))
 }
 
-async fn job_with_logs(
+pub(super) async fn job_of_log(
     app: &App,
     caller: &Caller,
     cluster: &str,
     job: &str,
     choice: RunChoice,
+    log: &str,
 ) -> Result<JobView> {
-    caller.require(Permission::ReadLogs)?;
-    detail::get(&app.db, &app.names, &clusters::get(&app.db, cluster).await?, job, choice).await
+    let reach = caller.reach(Permission::ReadLogs)?;
+    reach.job_of_log(&app.sources, &clusters::get(&app.db, cluster).await?, job, choice, log).await
 }

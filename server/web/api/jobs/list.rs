@@ -23,6 +23,8 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 /// List runs, of one cluster or of all
+///
+/// An `owner` gets only their own.
 #[utoipa::path(get, path = "/jobs", tag = "jobs", params(Filter, Paging, Recency),
     responses((status = OK, body = List<JobSummary>)))]
 async fn list_jobs(
@@ -32,8 +34,7 @@ async fn list_jobs(
     Query(paging): Query<Paging>,
     Query(recency): Query<Recency>,
 ) -> Result<Json<List<JobSummary>>> {
-    caller.require(Permission::Read)?;
-    Ok(Json(blame::jobs(&app.sources, &filter, &paging, recency).await?))
+    Ok(Json(caller.reach(Permission::Read)?.jobs(&app.sources, &filter, &paging, recency).await?))
 }
 
 /// Find the nodes that runs share, and which of those also ran passing jobs

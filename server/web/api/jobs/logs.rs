@@ -17,15 +17,16 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::excerpts::job_of_log;
 use crate::base::error::{Error, Result};
 use crate::base::ndjson;
+use crate::intake;
 use crate::intake::{LogName, Writer};
 use crate::jobs::detail::{DiagnosisView, RunChoice};
-use crate::jobs::{detail, logs};
+use crate::jobs::logs;
 use crate::web::app::App;
 use crate::web::auth::{Caller, Permission};
 use crate::web::body::Upload;
-use crate::{clusters, intake};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(upload_log, download_log))
@@ -166,10 +167,8 @@ async fn download_log(
     Path((cluster, job, log)): Path<(String, String, String)>,
     Query(choice): Query<RunChoice>,
 ) -> Result<impl IntoResponse> {
-    caller.require(Permission::ReadLogs)?;
-    let cluster = clusters::get(&app.db, &cluster).await?;
-    let run = detail::run_of(&app.db, &cluster, &job, choice).await?;
-    let log = logs::get(&app.db, run.id, &log).await?;
+    let job = job_of_log(&app, &caller, &cluster, &job, choice, &log).await?;
+    let log = logs::get(&app.db, job.run_id, &log).await?;
     log.require_bytes()?;
     let chunks = stream::iter(0..log.chunk_count()).then(move |position| {
         let db = app.db.clone();

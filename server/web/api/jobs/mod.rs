@@ -3,6 +3,7 @@
 pub mod excerpts;
 pub mod list;
 pub mod logs;
+mod why;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -30,6 +31,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(upload_jobs))
         .routes(routes!(get_job, delete_job))
         .routes(routes!(correct_job, withdraw_correction))
+        .merge(why::routes())
 }
 
 impl From<Caller> for Writer {
@@ -85,7 +87,8 @@ async fn upload_jobs(
 
 /// Read a job
 ///
-/// If other runs may change its blame, this waits until they have been weighed.
+/// If other runs may change its blame, this waits until they have been weighed. An `owner` reads only their own
+/// runs, without what staff or other users wrote.
 #[utoipa::path(get, path = "/clusters/{cluster}/jobs/{job}", tag = "jobs", params(RunChoice, Recency),
     responses((status = OK, body = JobView)))]
 async fn get_job(
@@ -95,9 +98,9 @@ async fn get_job(
     Query(choice): Query<RunChoice>,
     Query(recency): Query<Recency>,
 ) -> Result<Json<JobView>> {
-    caller.require(Permission::Read)?;
+    let reach = caller.reach(Permission::Read)?;
     let cluster = clusters::get(&app.db, &cluster).await?;
-    Ok(Json(blame::job(&app.sources, &cluster, &job, choice, recency).await?))
+    Ok(Json(reach.job(&app.sources, &cluster, &job, choice, recency).await?))
 }
 
 /// Delete a job

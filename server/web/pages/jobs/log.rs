@@ -10,11 +10,12 @@ use crate::base::error::Result;
 use crate::base::text::format::segment;
 use crate::jobs::detail::{JobView, RunChoice};
 use crate::jobs::excerpt::{Excerpt, LineChoice, MarkedLog};
+use crate::jobs::log_search;
 use crate::jobs::log_search::{Matches, Search};
 use crate::jobs::logs::Log;
-use crate::jobs::{detail, log_search};
 use crate::web::app::App;
 use crate::web::auth::Permission;
+use crate::web::pages::frame::OpenToOwners;
 use crate::web::pages::parts::{download_url, log_path};
 use crate::web::pages::{Frame, render};
 
@@ -37,14 +38,14 @@ enum Shown {
 }
 
 pub async fn show(
-    frame: Frame,
+    OpenToOwners(frame): OpenToOwners,
     State(app): State<App>,
     Path((_, job, log)): Path<(String, String, String)>,
     Query(choice): Query<RunChoice>,
     Query(place): Query<LineChoice>,
 ) -> Result<Response> {
-    frame.require(Permission::ReadLogs)?;
-    let job = detail::get(&app.db, &app.names, frame.cluster()?, &job, choice).await?;
+    let reach = frame.reach(Permission::ReadLogs)?;
+    let job = reach.job_of_log(&app.sources, frame.cluster()?, &job, choice, &log).await?;
     let marked = MarkedLog::open(&app.db, &job, &log).await?;
     let text = Some(frame.param("q")).filter(|text| !text.is_empty());
     let shown = match (text, place.line.or(place.from).or(place.to)) {
