@@ -54,9 +54,11 @@ pub fn find(args: &DatabaseArgs, directory: &Directory) -> anyhow::Result<PathBu
 fn how_to_install(version: Option<u32>) -> String {
     let (debian, rpm) =
         version.map_or_else(Default::default, |major| (format!("-{major}"), major.to_string()));
+    // The default stream of RHEL 8 and 9 is too old, and both have this one.
+    let stream = version.unwrap_or(16);
     format!(
-        "Install the package postgresql{debian} (Debian, Ubuntu) or postgresql{rpm}-server (RHEL, SUSE), \
-         or set DATABASE_URL"
+        "Install the package postgresql{debian} (Debian, Ubuntu) or postgresql{rpm}-server (SUSE, RHEL 10), \
+         run `dnf module install postgresql:{stream}` (RHEL 8 and 9), or set DATABASE_URL"
     )
 }
 

@@ -106,3 +106,15 @@ fn the_spool_shows_what_the_collector_could_not_send() {
     check(&mut command, ("warn", "spool", "reason.txt"));
     check(command.arg("--min-free=1000PiB"), ("FAIL", "spool", "without their logs"));
 }
+
+#[test]
+fn users_who_would_get_no_answer_are_noticed() {
+    let (server, site) = (Server::start(), Site::new());
+    let mut command = doctor(&site, &reaching(&server, ADMIN_TOKEN));
+    command.arg("--no-collector").env("RAPSHEET_CLIENT_ENV", site.write("client.env", ""));
+    fs::set_permissions(site.path(""), Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(site.path("client.env"), Permissions::from_mode(0o644)).unwrap();
+    check(&mut command, ("skip", "users", "needs RAPSHEET_SERVER"));
+    site.write("client.env", format!("RAPSHEET_SERVER={}\nRAPSHEET_CLUSTER=c1", server.process.url));
+    check(&mut command, ("warn", "users", "MUNGE c"));
+}

@@ -6,6 +6,7 @@ mod epilog;
 mod logs;
 mod server;
 mod time;
+mod users;
 
 pub use check::{Check, Grade};
 use itertools::chain;
@@ -42,6 +43,7 @@ pub fn examine(client: &ClientArgs, settings: &Settings, has_collector: bool, mu
     }
     report(collector::spool(&spool, settings));
     report(collector::last_upload(&spool, jobs, settings));
+    report(users::check(&client.client_env));
 }
 
 /// Slurm's configuration, and the jobs that run or have lately ended.
