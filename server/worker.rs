@@ -1,10 +1,12 @@
 //! All work in the background. Every server runs it, and locks in Postgres share it out.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::accounts::outside::{Provider, pause, recheck};
 use crate::assessments::{Assessor, Freshness};
 use crate::base::error::Result;
 use crate::delivery::Deliverer;
@@ -16,7 +18,12 @@ const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Runs for as long as the server does.
-pub async fn run(intake: Intake, deliverer: Deliverer, keep_logs: Option<Duration>) {
+pub async fn run(
+    intake: Intake,
+    deliverer: Deliverer,
+    provider: Option<Arc<Provider>>,
+    keep_logs: Option<Duration>,
+) {
     let assessor = Assessor::new(deliverer.sources.assessments.clone());
     let (db, delivery_interval) = (&deliverer.sources.db, deliverer.args.delivery_interval);
     tokio::join!(
@@ -54,6 +61,8 @@ pub async fn run(intake: Intake, deliverer: Deliverer, keep_logs: Option<Duratio
         repeat("queue and send deliveries", delivery_interval, pending, || delivery::round(
             deliverer.clone()
         )),
+        repeat("check people's groups", SECOND, pending, || recheck::all_due(db.clone(), provider.clone())),
+        repeat("pause unconfirmed people's tokens", SECOND, pending, || pause::pause_unconfirmed(db.clone())),
         repeat("remove old logs", HOUR, pending, || retention::expire(db.clone(), keep_logs)),
     );
 }

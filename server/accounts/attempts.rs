@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use sqlx::PgPool;
+use sqlx::{PgExecutor, PgPool};
 
 use crate::base::error::Result;
 
@@ -20,13 +20,12 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(account: &str, address: IpAddr) -> Self {
-        // People type passwords into the name field too.
-        let account = blake3::hash(account.as_bytes());
+        let account = key_of(account);
         Self {
             limits: [
                 (format!("{address}"), FROM_ADDRESS),
                 (format!("{account} {address}"), ON_ACCOUNT_FROM_ADDRESS),
-                (format!("{account}"), ON_ACCOUNT),
+                (account, ON_ACCOUNT),
             ],
         }
     }
@@ -53,14 +52,43 @@ impl Attempt {
 
     /// The right password does not count, and ends its owner's run of mistakes.
     pub async fn note_success(&self, db: &PgPool) -> Result<()> {
+        self.take_back(db, true).await
+    }
+
+    /// Nor does one count that the directory was not there to check.
+    pub async fn note_unchecked(&self, db: &PgPool) -> Result<()> {
+        self.take_back(db, false).await
+    }
+
+    async fn take_back(&self, db: &PgPool, ends_run: bool) -> Result<()> {
         let [(address, _), (pair, _), (account, _)] = &self.limits;
         let update = sqlx::query!(
-            "update sign_in_attempts set count = case when key = $1 then 0 else count - 1 end where key in ($1, $2, $3)",
+            "update sign_in_attempts set count = case when key = $1 and $4 then 0 else count - 1 end
+             where key in ($1, $2, $3)",
             pair,
             address,
             account,
+            ends_run,
         );
         update.execute(db).await?;
         Ok(())
     }
+}
+
+/// Tries at an old password say nothing of a new one. What an address tried on other accounts still counts.
+pub(super) async fn forget(db: impl PgExecutor<'_>, account: &str) -> Result<()> {
+    let forget = sqlx::query!(
+        "with forgotten as (delete from sign_in_attempts where starts_with(key, $1) returning key, count)
+         update sign_in_attempts address set count = greatest(least(address.count, $2) - forgotten.count, 0)
+         from forgotten where forgotten.key = $1 || ' ' || address.key",
+        key_of(account),
+        FROM_ADDRESS,
+    );
+    forget.execute(db).await?;
+    Ok(())
+}
+
+/// People type passwords into the name field too.
+fn key_of(account: &str) -> String {
+    blake3::hash(account.as_bytes()).to_string()
 }

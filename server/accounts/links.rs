@@ -32,6 +32,7 @@ pub async fn create(
     let mut tx = db.begin().await?;
     users::lock_maker(&mut tx, maker).await?;
     let user = users::get(&mut *tx, name).await?;
+    user.require_local("link")?;
     if user.disabled {
         return Err(Error::Conflict(format!("the user {name} is disabled")));
     }

@@ -4,6 +4,7 @@ pub mod attempts;
 pub mod audit;
 pub mod links;
 pub mod munge;
+pub mod outside;
 pub mod password;
 mod role;
 mod secret;

@@ -8,6 +8,7 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
+use super::outside::Source;
 use super::users::UserName;
 use super::{Role, Secret};
 use crate::base::error::Result;
@@ -19,6 +20,7 @@ pub enum Proof {
     Password,
     /// It is how a forgotten password is replaced.
     Link,
+    Provider,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -38,6 +40,7 @@ pub struct SignedIn {
     pub role: Role,
     /// The name that the scheduler knows them by; None if it is the account's own.
     pub cluster_user: Option<String>,
+    pub source: Source,
     pub has_password: bool,
     /// It may set a password without giving the current one.
     pub may_reset: bool,
@@ -69,10 +72,11 @@ pub async fn check(db: &PgPool, secret: &Secret) -> Result<Option<SignedIn>> {
     let query = sqlx::query_as!(
         SignedIn,
         r#"select sessions.id as session_id, name as "name: UserName", role as "role: Role", cluster_user,
-                  password_hash is not null as "has_password!",
+                  source as "source: Source", password_hash is not null as "has_password!",
                   password_hash is null or coalesce(may_reset_until > now(), false) as "may_reset!"
            from sessions join users on users.id = user_id
-           where hash = $1 and expires_at > now() and not disabled"#,
+           where hash = $1 and expires_at > now() and not disabled
+             and (confirmed_until is null or confirmed_until > now())"#,
         &secret.hash(),
     );
     Ok(query.fetch_optional(db).await?)

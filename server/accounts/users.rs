@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 
+use super::outside::{Source, pause};
 use super::password::Hashed;
 use super::tokens::Token;
-use super::{Role, audit, password, tokens};
+use super::{Role, attempts, audit, password, tokens};
 use crate::base::error::{Error, Result};
 
 const MAX_NAME_LENGTH: usize = 128;
@@ -66,12 +67,41 @@ pub struct Account {
     pub role: Role,
     /// The name that the scheduler knows them by; null if it is the account's own.
     pub cluster_user: Option<String>,
+    pub source: Source,
+    /// Until when the directory or the provider vouches for its role; null for a local account.
+    pub confirmed_until: Option<DateTime<Utc>>,
     /// It cannot sign in by any means.
     pub disabled: bool,
     pub has_password: bool,
     /// In how many browsers it is signed in.
     pub session_count: i64,
     pub created_at: DateTime<Utc>,
+}
+
+impl Account {
+    /// Its role does not hold until its provider is heard from, or its holder signs in again.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.confirmed_until.is_some_and(|end| end <= Utc::now())
+    }
+
+    /// For a list: whether it has a password, or who else signs it in.
+    pub fn password_state(&self) -> &'static str {
+        match self.source {
+            Source::Local if self.has_password => "set",
+            Source::Local => "none",
+            Source::Ldap => "LDAP",
+            Source::Oidc => "OIDC",
+        }
+    }
+
+    /// Nothing that is set here may outlast what a provider says.
+    pub(super) fn require_local(&self, to_have: &str) -> Result<()> {
+        if self.source.is_local() {
+            return Ok(());
+        }
+        let (name, source) = (&self.name, self.source.label());
+        Err(Error::Conflict(format!("{name} signs in through the {source}, and so gets no {to_have} here")))
+    }
 }
 
 /// What to change; what is left out stays.
@@ -113,6 +143,7 @@ async fn select(db: impl PgExecutor<'_>, name: Option<&UserName>) -> Result<Vec<
     let query = sqlx::query_as!(
         Account,
         r#"select id, name as "name: UserName", role as "role: Role", cluster_user, disabled, created_at,
+                  source as "source: Source", confirmed_until,
                   password_hash is not null as "has_password!",
                   (select count(*) from sessions where user_id = users.id and expires_at > now()) as "session_count!"
            from users where $1::text is null or name = $1 order by name"#,
@@ -141,6 +172,7 @@ pub async fn create(
     if insert.execute(&mut *tx).await?.rows_affected() == 0 {
         return Err(Error::Conflict(format!("there is already a user named {name}")));
     }
+    attempts::forget(&mut *tx, name.as_str()).await?;
     audit::record(&mut *tx, actor, &format!("added the user {name} as {role}")).await?;
     if cluster_user.is_some() {
         set_cluster_user(&mut tx, name, cluster_user, actor).await?;
@@ -161,6 +193,7 @@ pub async fn update(
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
     if let Some(role) = change.role.filter(|role| *role != user.role) {
+        user.require_local("other role")?;
         refuse_own(name, actor)?;
         sqlx::query!("update users set role = $2 where id = $1", user.id, role as Role)
             .execute(&mut *tx)
@@ -188,21 +221,34 @@ pub async fn update(
     Ok(ChangedAccount { user, revoked_tokens })
 }
 
+/// None goes back to what the provider says, or else to the account's own name.
 async fn set_cluster_user(
     tx: &mut PgConnection,
     name: &UserName,
     cluster_user: Option<&str>,
     actor: &str,
 ) -> Result<()> {
-    sqlx::query!("update users set cluster_user = $2 where name = $1", name.as_str(), cluster_user)
-        .execute(&mut *tx)
-        .await?;
+    let update = sqlx::query_scalar!(
+        "update users set cluster_user = coalesce($2, provided_cluster_user) where name = $1 returning cluster_user",
+        name.as_str(),
+        cluster_user,
+    );
+    let cluster_user = update.fetch_one(&mut *tx).await?;
+    record_cluster_user(tx, name, cluster_user.as_deref(), actor).await
+}
+
+pub(super) async fn record_cluster_user(
+    tx: &mut PgConnection,
+    name: &UserName,
+    cluster_user: Option<&str>,
+    actor: &str,
+) -> Result<()> {
     let summary = format!("set the cluster user of {name} to {}", cluster_user.unwrap_or(name.as_str()));
     audit::record(tx, actor, &summary).await
 }
 
 /// Its case is kept, since the scheduler tells `Ann` from `ann`. None for an empty one.
-fn parse_cluster_user(text: &str) -> Result<Option<&str>> {
+pub(super) fn parse_cluster_user(text: &str) -> Result<Option<&str>> {
     let name = text.trim();
     if name.chars().count() > MAX_NAME_LENGTH || name.contains(|c: char| c.is_control() || c.is_whitespace())
     {
@@ -218,16 +264,25 @@ pub async fn delete(db: &PgPool, name: &UserName, actor: &str) -> Result<Vec<Tok
     refuse_own(name, actor)?;
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
-    sqlx::query!("delete from users where id = $1", user.id).execute(&mut *tx).await?;
-    audit::record(&mut *tx, actor, &format!("removed the user {name}")).await?;
-    let revoked = revoke_tokens_and_links(&mut tx, name, None, actor).await?;
+    let revoked = remove(&mut tx, &user, actor, &format!("removed the user {name}")).await?;
     tx.commit().await?;
     Ok(revoked)
 }
 
+pub(super) async fn remove(
+    tx: &mut PgConnection,
+    user: &Account,
+    actor: &str,
+    summary: &str,
+) -> Result<Vec<Token>> {
+    sqlx::query!("delete from users where id = $1", user.id).execute(&mut *tx).await?;
+    audit::record(&mut *tx, actor, summary).await?;
+    revoke_tokens_and_links(tx, &user.name, None, actor).await
+}
+
 /// Whoever made a token or a link has seen its secret, so none may allow more than the role that is
 /// left to them. Gives the tokens that this revokes.
-async fn revoke_tokens_and_links(
+pub(super) async fn revoke_tokens_and_links(
     tx: &mut PgConnection,
     name: &UserName,
     role: Option<Role>,
@@ -236,6 +291,10 @@ async fn revoke_tokens_and_links(
     if role != Some(Role::Admin) {
         sqlx::query!("delete from sign_in_links where maker = $1", name.as_str()).execute(&mut *tx).await?;
     }
+    if role.is_none() {
+        // A paused token would be passed over as expired.
+        pause::resume(tx, name).await?;
+    }
     tokens::revoke_beyond(tx, name, role, actor).await
 }
 
@@ -243,7 +302,8 @@ async fn revoke_tokens_and_links(
 pub(super) async fn lock_maker(tx: &mut PgConnection, maker: Option<&UserName>) -> Result<()> {
     let Some(maker) = maker else { return Ok(()) };
     let query = sqlx::query_scalar!(
-        "select id from users where name = $1 and role = 'admin' and not disabled for share",
+        "select id from users where name = $1 and role = 'admin' and not disabled
+         and (confirmed_until is null or confirmed_until > now()) for share",
         maker.as_str(),
     );
     let admin = query.fetch_optional(tx).await?;
@@ -260,6 +320,8 @@ pub async fn set_password(
 ) -> Result<()> {
     let mut tx = db.begin().await?;
     let user = get(&mut *tx, name).await?;
+    user.require_local("password")?;
+    attempts::forget(&mut *tx, name.as_str()).await?;
     let update = sqlx::query!(
         "with spent as (update sessions set may_reset_until = null where id = $3)
          update users set password_hash = $2 where id = $1",
@@ -290,7 +352,7 @@ pub async fn check_password(db: &PgPool, name: &UserName, password: String) -> R
     Ok(if password::matches(password, stored.flatten()).await? { id } else { None })
 }
 
-async fn end_sessions_and_links(
+pub(super) async fn end_sessions_and_links(
     db: impl PgExecutor<'_>,
     user_id: i64,
     kept_session: Option<i64>,

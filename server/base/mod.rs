@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod backup;
+pub mod certificates;
 pub mod database;
 pub mod error;
 pub mod limits;

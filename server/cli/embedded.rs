@@ -36,7 +36,12 @@ pub async fn start(mut args: Args, catalogue: Arc<Catalogue>) -> Result<String> 
     reanalyze::hide_stored_secrets(&app.intake).await?;
     rule_changes::adopt(&app.intake).await?;
     links::remember_server(&app.db, app.address.url()).await?;
-    tokio::spawn(worker::run(app.intake.clone(), app.deliverer.clone(), args.keep_logs));
-    tokio::spawn(listen::serve(listener, routes::site(app.clone()), app.limits.max_stall, pending()));
+    tokio::spawn(worker::run(
+        app.intake.clone(),
+        app.deliverer.clone(),
+        app.auth.provider.clone(),
+        args.keep_logs,
+    ));
+    tokio::spawn(listen::serve(listener, None, routes::site(app.clone()), app.limits.max_stall, pending()));
     Ok(url)
 }

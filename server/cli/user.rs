@@ -125,8 +125,15 @@ async fn list(db: &PgPool, json: bool) -> Result<()> {
         [
             user.name.to_string(),
             user.role.to_string(),
-            if user.disabled { "disabled" } else { "active" }.into(),
-            if user.has_password { "set" } else { "none" }.into(),
+            if user.disabled {
+                "disabled"
+            } else if user.is_unconfirmed() {
+                "unconfirmed"
+            } else {
+                "active"
+            }
+            .into(),
+            user.password_state().into(),
             user.session_count.to_string(),
             user.cluster_user.clone().unwrap_or_else(|| user.name.to_string()),
         ]

@@ -53,6 +53,18 @@ fn an_admin_says_whose_jobs_are_an_accounts_own() {
 }
 
 #[test]
+fn among_thousands_of_owners_staff_come_first_and_anyone_is_found() {
+    let (server, admin) = admin_browser(&[]);
+    server.database.sql(
+        "insert into users (name, role, cluster_user) select 'o' || n, 'owner', 'C' || n from generate_series(1, 3000) n",
+    );
+    let shown = |query| texts(&admin.get(&format!("/admin/users{query}")).ok(), "tbody th a");
+    let first = shown("");
+    assert_eq!((first.len(), first[0].as_str()), (200, "u1"));
+    assert_eq!([shown("?find=O999"), shown("?find=c999")], [["o999"], ["o999"]]);
+}
+
+#[test]
 fn an_admin_cannot_lock_themselves_out() {
     let (_server, mut admin) = admin_browser(&[]);
     for action in ["role", "disable", "remove"] {

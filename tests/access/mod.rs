@@ -5,8 +5,10 @@ mod browser;
 mod links;
 mod makers;
 mod passwords;
+mod providers;
 mod proxy;
 mod roles;
+mod tls;
 mod tokens;
 
 use std::process::Command;

@@ -58,6 +58,24 @@ fn guessing_is_throttled_on_all_servers_without_locking_the_owner_out() {
 }
 
 #[test]
+fn a_new_password_ends_every_lock_out_of_its_account_and_of_no_other() {
+    let server = server_with_u1(&["--trusted-proxy", "127.0.0.1"]);
+    add_user(&server, "u2", "staff");
+    let from = |host: u8| Browser::new(&server).with("X-Forwarded-For", &format!("192.0.2.{host}"));
+    let guess = |name, host, times| (0..times).for_each(|_| drop(from(host).sign_in(name, "a guess")));
+    guess("u2", 1, 5);
+    guess("u1", 1, 110);
+    (2..=10).for_each(|host| guess("u1", host, 5));
+    assert_eq!([1, 2, 11].map(|host| from(host).sign_in("u1", PASSWORD).status), [429; 3]);
+
+    let (mut owner, new) = (from(1), "another long phrase");
+    owner.follow(server.post("/users/u1/links", Value::Null)["url"].as_str().unwrap());
+    assert_eq!(owner.submit("/account/password", &[("password", new), ("again", new)]).status, 303);
+    assert_eq!([1, 2, 11].map(|host| from(host).sign_in("u1", new).status), [303; 3]);
+    assert_eq!(from(1).sign_in("u2", PASSWORD).status, 429);
+}
+
+#[test]
 fn right_passwords_are_not_throttled() {
     let server = server_with_u1(&[]);
     assert!((0..7).all(|_| signed_in(&server, "u1").is_signed_in()));

@@ -130,7 +130,7 @@ function addressOf(server) {
     const log = [];
     createInterface({ input: server.stderr }).on("line", (line) => {
       log.push(line);
-      const address = line.match(/listening on (http:\/\/[\d.:]+)/);
+      const address = line.match(/listening on (https?:\/\/[\d.:]+)/);
       if (address) resolve(address[1]);
     });
     server.on("error", reject).on("close", () => reject(new Error(`the server ended:\n${log.join("\n")}`)));

@@ -93,7 +93,8 @@ async fn get_user(State(app): State<App>, caller: Caller, Path(name): Path<Strin
 
 /// Change an account's role or cluster user, or disable it
 ///
-/// Tokens that it made are revoked if they may do more than it then may.
+/// Tokens that it made are revoked if they may do more than it then may. The role of an account from LDAP or
+/// OIDC follows its groups, and cannot be changed here.
 #[utoipa::path(patch, path = "/users/{name}", tag = "admin", responses((status = OK, body = ChangedAccount)))]
 async fn update_user(
     State(app): State<App>,

@@ -57,6 +57,7 @@ pub async fn change_password(
             PasswordCheck::Throttled(wait) => {
                 return refuse(StatusCode::TOO_MANY_REQUESTS, too_many_tries(wait)).await;
             }
+            PasswordCheck::Refused(status, why) => return refuse(status, why).await,
         }
     }
     let hashed = match password::hash(typed.password).await {

@@ -4,10 +4,12 @@ mod account;
 mod caller;
 mod cookie;
 mod layers;
+mod oidc;
 mod proxy;
 mod sign_in;
 
 use std::io::{Write, stdout};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -17,6 +19,7 @@ pub use layers::protect;
 
 use super::app::App;
 pub use crate::accounts::Role;
+use crate::accounts::outside::{Provider, ProviderArgs};
 use crate::accounts::{Secret, links, users};
 
 #[derive(clap::Args)]
@@ -28,12 +31,15 @@ pub struct AuthArgs {
     session_lifetime: Duration,
     #[command(flatten)]
     proxy: proxy::ProxyArgs,
+    #[command(flatten)]
+    provider: ProviderArgs,
 }
 
 pub struct Auth {
     admin_token: Option<blake3::Hash>,
     session_lifetime: Duration,
-    proxy: proxy::ProxyArgs,
+    proxy: proxy::Proxy,
+    pub provider: Option<Arc<Provider>>,
 }
 
 impl Auth {
@@ -41,11 +47,11 @@ impl Auth {
         // Browsers keep no cookie longer.
         let lifetimes = Duration::from_secs(1)..=Duration::from_secs(400 * 86_400);
         anyhow::ensure!(lifetimes.contains(&args.session_lifetime), "--session-lifetime is from 1s to 400d");
-        args.proxy.check()?;
+        let (proxy, provider) = (proxy::Proxy::new(args.proxy)?, args.provider.provider()?.map(Arc::new));
         // It is no flag, because every user of the machine can read those.
         let token = Secret::presented(&std::env::var("RAPSHEET_ADMIN_TOKEN").unwrap_or_default());
         let admin_token = (!token.reveal().is_empty()).then(|| token.hash().into());
-        Ok(Self { admin_token, session_lifetime: args.session_lifetime, proxy: args.proxy })
+        Ok(Self { admin_token, session_lifetime: args.session_lifetime, proxy, provider })
     }
 }
 
@@ -54,6 +60,8 @@ pub fn routes() -> Router<App> {
     Router::new()
         .route("/sign-in", get(sign_in::form).post(sign_in::with_password))
         .route(links::PATH, get(sign_in::confirm_link).post(sign_in::with_link))
+        .route("/sign-in/oidc", get(oidc::leave))
+        .route(oidc::RETURN_PATH, get(oidc::come_back))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/account", get(account::show))
         .route("/account/password", post(account::change_password))
@@ -64,7 +72,10 @@ pub fn routes() -> Router<App> {
 pub async fn greet(app: &App) -> anyhow::Result<()> {
     links::remember_server(&app.db, app.address.url()).await?;
     let users = users::all(&app.db).await?;
-    let can_sign_in = |user: &users::Account| user.has_password || app.auth.proxy.names_users();
+    let provided = app.auth.provider.as_deref().map(Provider::source);
+    let can_sign_in = |user: &users::Account| {
+        user.has_password || app.auth.proxy.names_users() || Some(user.source) == provided
+    };
     let admins = || users.iter().filter(|user| user.role == Role::Admin && !user.disabled);
     let is_taken = users.iter().any(|user| user.name.as_str() == links::FIRST_ADMIN)
         && !admins().any(|admin| admin.name.as_str() == links::FIRST_ADMIN);

@@ -1,8 +1,10 @@
-//! What a reverse proxy says of a request, believed only from the addresses that the site names.
+//! What a reverse proxy says of a request, believed only from the addresses that the site names, and with its secret.
 
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
+use anyhow::ensure;
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::HeaderName;
 use axum::http::request::Parts;
@@ -11,9 +13,12 @@ use itertools::Itertools;
 use sqlx::PgPool;
 
 use crate::accounts::users::{Account, UserName};
-use crate::accounts::{Role, users};
+use crate::accounts::{Role, Secret, users};
 use crate::base::error::{Error, Result};
 use crate::web::app::App;
+
+const SECRET_HEADER: &str = "X-Rapsheet-Proxy-Secret";
+const MIN_SECRET_LENGTH: usize = 32;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Access")]
@@ -22,7 +27,10 @@ pub struct ProxyArgs {
     #[arg(long, env = "RAPSHEET_TRUSTED_PROXY", value_name = "ADDR", value_delimiter = ',',
           value_parser = network)]
     trusted_proxy: Vec<IpNet>,
-    /// The header in which a trusted proxy names the user whom it has signed in
+    /// A file with the secret that they send as X-Rapsheet-Proxy-Secret [default: the variable RAPSHEET_PROXY_SECRET holds it]
+    #[arg(long, env = "RAPSHEET_PROXY_SECRET_FILE", value_name = "FILE", requires = "trusted_proxy")]
+    proxy_secret_file: Option<PathBuf>,
+    /// The header in which a trusted proxy names the user whom it has signed in; it needs the secret
     #[arg(long, env = "RAPSHEET_PROXY_USER_HEADER", value_name = "NAME", requires = "trusted_proxy")]
     proxy_user_header: Option<HeaderName>,
     /// Give an account of this role to anyone whom the proxy names [default: refuse strangers]
@@ -36,19 +44,38 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     parsed.map_err(|_| "give an address such as 127.0.0.1, or a network such as 10.1.0.0/16")
 }
 
-impl ProxyArgs {
-    pub fn check(&self) -> Result<()> {
-        self.proxy_default_role.map_or(Ok(()), users::check_role)
+pub struct Proxy {
+    args: ProxyArgs,
+    /// Its hash, which compares in constant time.
+    secret: Option<blake3::Hash>,
+}
+
+impl Proxy {
+    pub fn new(args: ProxyArgs) -> anyhow::Result<Self> {
+        args.proxy_default_role.map_or(Ok(()), users::check_role)?;
+        let secret = Secret::configured(args.proxy_secret_file.as_deref(), "RAPSHEET_PROXY_SECRET")?;
+        ensure!(
+            secret.is_some() || args.proxy_user_header.is_none(),
+            "--proxy-user-header needs a secret, or anyone who can connect from the proxy's address could \
+             claim any name. Make one with `openssl rand -hex 32`, give it in --proxy-secret-file or \
+             RAPSHEET_PROXY_SECRET, and have the proxy send it in the header {SECRET_HEADER}"
+        );
+        let secret = secret.as_ref().map(|secret| secret.reveal().trim());
+        ensure!(
+            secret.is_none_or(|secret| secret.len() >= MIN_SECRET_LENGTH),
+            "the proxy's secret needs at least {MIN_SECRET_LENGTH} characters"
+        );
+        Ok(Self { secret: secret.map(|secret| blake3::hash(secret.as_bytes())), args })
     }
 
     pub fn names_users(&self) -> bool {
-        self.proxy_user_header.is_some()
+        self.args.proxy_user_header.is_some()
     }
 
     /// The account that a trusted proxy vouches for, if it names one.
     pub async fn user(&self, parts: &Parts, db: &PgPool) -> Result<Option<Account>> {
         let Some(name) = self.named_user(parts)? else { return Ok(None) };
-        let user = match (users::find(db, &name).await?, self.proxy_default_role) {
+        let user = match (users::find(db, &name).await?, self.args.proxy_default_role) {
             (Some(user), _) => user,
             (None, Some(role)) => match users::create(db, &name, role, None, None, "trusted proxy").await {
                 // Another request of the same browser came first.
@@ -62,12 +89,19 @@ impl ProxyArgs {
         if user.disabled {
             return Err(Error::Forbidden(format!("the account {name} is disabled")));
         }
+        if !user.source.is_local() {
+            return Err(Error::Forbidden(format!("{name} signs in through the {}", user.source.label())));
+        }
         Ok(Some(user))
     }
 
     fn named_user(&self, parts: &Parts) -> Result<Option<UserName>> {
-        let Some(header) = &self.proxy_user_header else { return Ok(None) };
-        if !self.trusts(peer(parts)) {
+        let Some(header) = &self.args.proxy_user_header else { return Ok(None) };
+        if !self.trusts(peer(parts)) || !parts.headers.contains_key(header) {
+            return Ok(None);
+        }
+        if !self.is_proven(parts) {
+            tracing::warn!("ignoring the header {header}, which came without the right {SECRET_HEADER}");
             return Ok(None);
         }
         let refusal =
@@ -79,8 +113,14 @@ impl ProxyArgs {
         name.transpose().map_err(|error: Error| refusal(error.to_string()))
     }
 
+    /// Whether the request holds the secret, if there is one.
+    fn is_proven(&self, parts: &Parts) -> bool {
+        let sent = parts.headers.get(SECRET_HEADER).map(|value| blake3::hash(value.as_bytes()));
+        self.secret.is_none() || sent == self.secret
+    }
+
     fn trusts(&self, address: IpAddr) -> bool {
-        self.trusted_proxy.iter().any(|network| network.contains(&address))
+        self.args.trusted_proxy.iter().any(|network| network.contains(&address))
     }
 }
 
@@ -95,7 +135,9 @@ impl FromRequestParts<App> for ClientAddress {
         let hops = lists.flat_map(|list| list.to_str().unwrap_or_default().split(','));
         let mut nearest_first = hops.rev().map_while(|hop| hop.trim().parse::<IpAddr>().ok());
         let mut address = peer(parts);
-        while app.auth.proxy.trusts(address)
+        let is_proven = app.auth.proxy.is_proven(parts);
+        while is_proven
+            && app.auth.proxy.trusts(address)
             && let Some(hop) = nearest_first.next()
         {
             address = hop.to_canonical();

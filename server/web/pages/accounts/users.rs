@@ -15,12 +15,17 @@ use crate::web::app::App;
 use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::{Frame, render};
 
+/// A centre that lets everyone in has thousands.
+const MOST_SHOWN: usize = 200;
+
 #[derive(Template)]
 #[template(path = "accounts/users.html")]
 struct UsersPage {
     frame: Frame,
     own_name: String,
     users: Vec<Account>,
+    /// Of those that match, shown or not.
+    count: usize,
     tokens: Vec<Token>,
     invitation: Option<(UserName, SignInLink)>,
     notice: Option<String>,
@@ -143,11 +148,20 @@ async fn invite(app: &App, admin: Admin, name: UserName) -> Result<Response> {
 }
 
 async fn page(app: &App, admin: Admin) -> Result<UsersPage> {
-    let (users, tokens) = (users::all(&app.db).await?, tokens::all(&app.db).await?);
+    let (mut users, tokens) = (users::all(&app.db).await?, tokens::all(&app.db).await?);
+    let wanted = admin.frame.param("find").trim().to_lowercase();
+    users.retain(|user| {
+        user.name.as_str().contains(&wanted)
+            || user.cluster_user.as_ref().is_some_and(|name| name.to_lowercase().contains(&wanted))
+    });
+    users.sort_by_key(|user| user.role == Role::Owner);
+    let count = users.len();
+    users.truncate(MOST_SHOWN);
     Ok(UsersPage {
         frame: admin.frame,
         own_name: admin.caller.name,
         users,
+        count,
         tokens,
         invitation: None,
         notice: None,

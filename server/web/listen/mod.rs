@@ -1,6 +1,8 @@
 //! Connections. `axum::serve` has no limit on how long headers take, and closes on a client that is
 //! still sending, which then loses the answer.
 
+mod tls;
+
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
@@ -16,6 +18,8 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+pub use tls::{Tls, TlsArgs};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
@@ -25,6 +29,7 @@ const LINGER: Duration = Duration::from_secs(10);
 /// Serves until `stop`, then finishes the requests in flight.
 pub async fn serve(
     mut listener: TcpListener,
+    tls: Option<Tls>,
     site: Router,
     max_stall: Duration,
     stop: impl Future<Output = ()>,
@@ -34,7 +39,7 @@ pub async fn serve(
     loop {
         tokio::select! {
             (stream, peer) = Listener::accept(&mut listener) => {
-                tokio::spawn(connection(stream, peer, site.clone(), max_stall, stopping.subscribe()));
+                tokio::spawn(connection(stream, peer, tls.clone(), site.clone(), max_stall, stopping.subscribe()));
             }
             () = &mut stop => break,
         }
@@ -45,8 +50,9 @@ pub async fn serve(
 }
 
 async fn connection(
-    mut stream: TcpStream,
+    stream: TcpStream,
     peer: SocketAddr,
+    tls: Option<Tls>,
     site: Router,
     max_stall: Duration,
     mut stopping: watch::Receiver<()>,
@@ -54,6 +60,24 @@ async fn connection(
     stream.set_nodelay(true).ok();
     // Ends the connection of a client that stops reading its answer.
     socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(max_stall)).ok();
+    let Some(tls) = tls else { return speak_http(stream, peer, site, max_stall, stopping).await };
+    let handshake = tokio::select! {
+        handshake = tokio::time::timeout(max_stall, tls.accept(stream)) => handshake,
+        _ = stopping.changed() => return,
+    };
+    match handshake.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        Ok(stream) => speak_http(stream, peer, site, max_stall, stopping).await,
+        Err(error) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
+    }
+}
+
+async fn speak_http(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    site: Router,
+    max_stall: Duration,
+    mut stopping: watch::Receiver<()>,
+) {
     let site = TowerToHyperService::new(site);
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
@@ -80,9 +104,11 @@ async fn connection(
     };
     drop(stopping);
     match outcome {
-        Ok(()) => {
-            drop(tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await)
-        }
+        Ok(()) => linger(stream).await,
         Err(error) => tracing::debug!(%peer, %error, "a connection broke"),
     }
+}
+
+async fn linger(mut stream: impl AsyncRead + Unpin) {
+    tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await.ok();
 }
