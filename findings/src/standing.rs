@@ -39,7 +39,8 @@ pub struct Standing {
     pub finding: Option<usize>,
     /// Why it is no offender or suspect, if it is neither.
     pub why_not: Option<String>,
-    /// All of these count from the window's start or from its last repair or clearing.
+    /// The counts start after this second: with its window, or with its last repair or clearing.
+    pub since: Time,
     pub jobs: usize,
     pub failed_jobs: usize,
     pub failures_here: usize,
@@ -65,7 +66,7 @@ pub struct ToCheck {
     pub reason: String,
 }
 
-/// What became of the failures that touched one node.
+/// What became of the failures that touched one node. It counts runs as the job list's filters find them.
 #[derive(Default, Clone)]
 struct Tally {
     jobs: usize,
@@ -98,23 +99,21 @@ fn tallies(analysis: &Analysis) -> Vec<Tally> {
         is_repeat[symptom.observation] = Some(symptom.is_repeat);
     }
     for (index, observation) in scope.observations.iter().enumerate() {
-        let Some(failed) = observation.failed_run().filter(|_| observation.domain != Domain::Cancelled)
-        else {
-            continue;
-        };
+        let Some(failed) = observation.failed_run() else { continue };
         let is_current = |node: &usize| observation.at > since[*node];
         failed.run.nodes.iter().filter(is_current).for_each(|node| tallies[node].failed_jobs += 1);
-        if !observation.is_named() && !observation.is_hardware() && analysis.trouble_of(index).is_none() {
-            continue;
-        }
+        let is_shared = analysis.has_shared_cause(index);
         for node in observation.origin.iter().filter(is_current) {
             let tally = &mut tallies[node];
-            tally.here += 1;
+            tally.here += usize::from(observation.is_named());
             match is_repeat[index] {
-                _ if analysis.has_shared_cause(index) => tally.shared += 1,
-                _ if analysis.trouble_of(index).is_some_and(|(_, t)| t.nodes.contains(node)) => {
+                _ if !is_shared
+                    && analysis.trouble_of(index).is_some_and(|(_, t)| t.nodes.contains(node)) =>
+                {
                     tally.ended += 1
                 }
+                _ if !observation.is_named() => {}
+                _ if is_shared => tally.shared += 1,
                 _ if observation.domain.is_jobs_own() || Kind::of(observation).is_none() => {
                     tally.of_the_job += 1
                 }
@@ -159,7 +158,7 @@ pub fn all(analysis: &Analysis, all_findings: &[Finding]) -> (Vec<Standing>, Vec
             Some(Verdict::Suspect) => Concern::Suspect,
             _ if !errors.is_empty() => Concern::Check,
             Some(Verdict::Region) => Concern::Region,
-            None if tally.here > 0 => Concern::Explained,
+            None if tally.here + tally.ended > 0 => Concern::Explained,
             None => Concern::Clear,
         };
         let service = scope.service[node];
@@ -167,6 +166,7 @@ pub fn all(analysis: &Analysis, all_findings: &[Finding]) -> (Vec<Standing>, Vec
             concern,
             finding,
             why_not: None,
+            since: scope.current_since(node),
             jobs: tally.jobs,
             failed_jobs: tally.failed_jobs,
             failures_here: tally.here,

@@ -61,6 +61,14 @@ impl DatabaseArgs {
         self.data_dir.is_some() || self.url().is_some()
     }
 
+    /// What another command needs to open the same database. A URL is left out, for its password.
+    pub fn flags(&self) -> Vec<String> {
+        let dir = self.data_dir.as_ref().filter(|_| self.url().is_none());
+        let dir = dir.and_then(|dir| std::path::absolute(dir).ok());
+        let dir = dir.into_iter().flat_map(|dir| ["--data-dir".into(), dir.display().to_string()]);
+        dir.chain(self.demo.then(|| "--demo".into())).collect()
+    }
+
     /// The data directory, if it holds a private database.
     pub fn existing_dir(&self) -> Option<PathBuf> {
         self.data_dir().ok().filter(|dir| !Directory::is_absent(dir))

@@ -81,12 +81,13 @@ pub async fn create(
     let name = new.name.as_deref().map_or(Ok(new.role.to_string()), |name| one_line("name", name))?;
     let user = new.user.as_deref().map(|user| one_line("user", user)).transpose()?;
     if !matches!(new.role, Role::Upload | Role::Owner) && (new.cluster.is_some() || user.is_some()) {
-        return Err(Error::bad_input(
+        return Err(Error::in_field(
+            "role",
             "only an upload token or an owner's can be tied to a cluster or a user",
         ));
     }
     if new.role == Role::Owner && user.is_none() {
-        return Err(Error::bad_input("an owner token needs a user: their name on the cluster"));
+        return Err(Error::in_field("user", "an owner token needs a user: their name on the cluster"));
     }
     if new.expires_at.is_some_and(|end| end <= Utc::now()) {
         return Err(Error::BadInput("a token must expire in the future".into()));
@@ -215,5 +216,5 @@ fn one_line(field: &str, text: &str) -> Result<String> {
     if (1..=MAX_NAME_LENGTH).contains(&text.chars().count()) && !text.contains(char::is_control) {
         return Ok(text.to_owned());
     }
-    Err(Error::BadInput(format!("a token's {field} is one line of 1 to {MAX_NAME_LENGTH} characters")))
+    Err(Error::in_field(field, format!("a token's {field} is one line of 1 to {MAX_NAME_LENGTH} characters")))
 }

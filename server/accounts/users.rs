@@ -170,7 +170,7 @@ pub async fn create(
         password.map(|hashed| hashed.0),
     );
     if insert.execute(&mut *tx).await?.rows_affected() == 0 {
-        return Err(Error::Conflict(format!("there is already a user named {name}")));
+        return Err(Error::Conflict(format!("`name`: there is already a user named {name}")));
     }
     attempts::forget(&mut *tx, name.as_str()).await?;
     audit::record(&mut *tx, actor, &format!("added the user {name} as {role}")).await?;
@@ -252,9 +252,10 @@ pub(super) fn parse_cluster_user(text: &str) -> Result<Option<&str>> {
     let name = text.trim();
     if name.chars().count() > MAX_NAME_LENGTH || name.contains(|c: char| c.is_control() || c.is_whitespace())
     {
-        return Err(Error::BadInput(format!(
-            "a cluster user's name is one word of up to {MAX_NAME_LENGTH} characters"
-        )));
+        return Err(Error::in_field(
+            "cluster_user",
+            format!("a cluster user's name is one word of up to {MAX_NAME_LENGTH} characters"),
+        ));
     }
     Ok((!name.is_empty()).then_some(name))
 }

@@ -99,13 +99,16 @@ pub struct Incident {
     pub node_hours_lost: f64,
 }
 
-/// Where one node stands. Counts start with the window, or with its last repair or clearing.
+/// Where one node stands.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Standing {
     pub node: NodeName,
     pub concern: Concern,
     /// The reason of its finding, or why it is not accused.
     pub reason: String,
+    /// When its counts start: with the window, or after its last repair or clearing.
+    pub counted_from: DateTime<Utc>,
+    /// Those that passed or failed.
     pub jobs: usize,
     /// Failed jobs that it took part in.
     pub failed_jobs: usize,

@@ -138,6 +138,7 @@ impl Naming {
             node: self.name(node),
             concern: standing.concern,
             reason: standing.why_not.or_else(accusation).unwrap_or_default(),
+            counted_from: time(standing.since + 1),
             jobs: standing.jobs,
             failed_jobs: standing.failed_jobs,
             failures_here: standing.failures_here,

@@ -119,7 +119,10 @@ impl Cases {
         let reason = checked("reason", &opening.reason, LONGEST_NOTE)?;
         let resolved = ResolvedNodes::checked(&self.db, &self.names, limits, cluster, &opening.nodes).await?;
         if !resolved.unknown.is_empty() {
-            return Err(Error::BadInput(format!("{} has no node {}", cluster.name, resolved.unknown)));
+            return Err(Error::in_field(
+                "nodes",
+                format!("{} has no node {}", cluster.name, resolved.unknown),
+            ));
         }
         let directory = self.names.directory(&self.db, cluster).await?;
         let nodes = resolved.nodes.hosts().filter_map(|name| directory.by_name(&name));
@@ -132,7 +135,10 @@ impl Cases {
             &name_ids
         );
         if let Some(id) = same.fetch_optional(&mut *tx).await? {
-            return Err(Error::Conflict(format!("case {id} is already open for {}", resolved.nodes)));
+            return Err(Error::Conflict(format!(
+                "`nodes`: case {id} is already open for {}",
+                resolved.nodes
+            )));
         }
         let now = Utc::now().trunc_subsecs(0);
         let insert = sqlx::query_scalar!(

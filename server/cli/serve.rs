@@ -55,6 +55,7 @@ async fn serve(mut args: Args) -> Result<()> {
         "with --tls-cert, --public-url starts with https://"
     );
     let storage = if args.demo { args.database.for_demo() } else { args.database };
+    args.settings.database_flags = shlex::try_join(storage.flags().iter().map(String::as_str))?;
     let database = Database::serve(&storage, args.settings.limits.max_query_time).await?;
     let app = App::new(database.pool().clone(), catalogue, args.settings)?;
     ensure!(

@@ -13,10 +13,12 @@ use super::schedule::Schedule;
 use super::{outbox, sender};
 use crate::accounts::audit;
 use crate::base::error::{Error, Result};
+use crate::base::params::given;
 use crate::clusters;
 use crate::delivery::Deliverer;
 
 const LONGEST_ADDRESS: usize = 2000;
+const LONGEST_NAME: usize = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +36,8 @@ pub enum DestinationKind {
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DestinationSettings {
+    /// What pages call it, since two webhooks may show the same start.
+    pub name: Option<String>,
     pub kind: DestinationKind,
     /// Mail addresses between commas, or a URL. A URL is a secret, and only its start is shown again.
     pub address: String,
@@ -70,7 +74,38 @@ fn yes() -> bool {
     true
 }
 
+impl DestinationSettings {
+    /// As they are stored.
+    async fn checked(mut self, db: &PgPool) -> Result<Self> {
+        self.name = given(&self.name).map(String::from);
+        let is_too_much =
+            |name: &String| name.chars().count() > LONGEST_NAME || name.contains(char::is_control);
+        if self.name.as_ref().is_some_and(is_too_much) {
+            return Err(Error::in_field("name", format!("give one line of up to {LONGEST_NAME} characters")));
+        }
+        self.address = address(self.kind, &self.address).map_err(|why| Error::in_field("address", why))?;
+        self.report = self.report.map(|when| when.parse().map(|it: Schedule| it.to_string())).transpose()?;
+        match (&self.report, self.kind) {
+            (Some(_), DestinationKind::Webhook | DestinationKind::Chat) => {
+                return Err(Error::bad_input("the report goes only by mail"));
+            }
+            (None, _) if !self.alerts => {
+                return Err(Error::in_field("alerts", "choose alerts, the report or both"));
+            }
+            _ => {}
+        }
+        if let Some(cluster) = &mut self.cluster {
+            *cluster = clusters::get(db, cluster).await?.name.to_string();
+        }
+        Ok(self)
+    }
+}
+
 impl Destination {
+    pub fn title(&self) -> &str {
+        self.settings.name.as_ref().unwrap_or(&self.settings.address)
+    }
+
     pub fn covers(&self, cluster: &str) -> bool {
         self.settings.cluster.as_ref().is_none_or(|own| own == cluster)
     }
@@ -79,7 +114,7 @@ impl Destination {
 /// With whole addresses: the one of this id, or all.
 pub(super) async fn select(db: impl PgExecutor<'_>, id: Option<i64>) -> Result<Vec<Destination>> {
     let query = sqlx::query!(
-        r#"select id, kind as "kind: DestinationKind", address, cluster, alerts, report, anonymous, created_by, created_at,
+        r#"select id, name, kind as "kind: DestinationKind", address, cluster, alerts, report, anonymous, created_by, created_at,
                   last_sent_at, last_error, last_error_at, gone, paused_until
            from destinations where $1::bigint is null or id = $1 order by id"#,
         id,
@@ -87,6 +122,7 @@ pub(super) async fn select(db: impl PgExecutor<'_>, id: Option<i64>) -> Result<V
     let destinations = query.map(|row| Destination {
         id: row.id,
         settings: DestinationSettings {
+            name: row.name,
             kind: row.kind,
             address: row.address,
             cluster: row.cluster,
@@ -113,24 +149,16 @@ pub async fn all(db: &PgPool) -> Result<Vec<Destination>> {
     Ok(select(db, None).await?.into_iter().map(without_secret).collect())
 }
 
-pub async fn add(db: &PgPool, mut settings: DestinationSettings, by: &str) -> Result<Destination> {
-    settings.address = address(settings.kind, &settings.address)?;
-    settings.report =
-        settings.report.map(|when| when.parse().map(|it: Schedule| it.to_string())).transpose()?;
-    match (&settings.report, settings.kind) {
-        (Some(_), DestinationKind::Webhook | DestinationKind::Chat) => {
-            return Err(Error::bad_input("the report goes only by mail"));
-        }
-        (None, _) if !settings.alerts => return Err(Error::bad_input("choose alerts, the report or both")),
-        _ => {}
-    }
-    if let Some(cluster) = &mut settings.cluster {
-        *cluster = clusters::get(db, cluster).await?.name.to_string();
-    }
+pub async fn one(db: &PgPool, id: i64) -> Result<Destination> {
+    get(db, id).await.map(without_secret)
+}
+
+pub async fn add(db: &PgPool, settings: DestinationSettings, by: &str) -> Result<Destination> {
+    let settings = settings.checked(db).await?;
     let mut tx = db.begin().await?;
     let insert = sqlx::query_scalar!(
-        "insert into destinations (kind, address, cluster, alerts, report, anonymous, created_by)
-         values ($1, $2, $3, $4, $5, $6, $7) returning id",
+        "insert into destinations (kind, address, cluster, alerts, report, anonymous, created_by, name)
+         values ($1, $2, $3, $4, $5, $6, $7, $8) returning id",
         settings.kind as DestinationKind,
         settings.address,
         settings.cluster,
@@ -138,12 +166,59 @@ pub async fn add(db: &PgPool, mut settings: DestinationSettings, by: &str) -> Re
         settings.report,
         settings.anonymous,
         by,
+        settings.name,
     );
     let id = insert.fetch_one(&mut *tx).await?;
     let added = get(&mut *tx, id).await?;
     record(&mut *tx, by, "added", &added).await?;
     tx.commit().await?;
     Ok(without_secret(added))
+}
+
+/// An address that is blank, or as it is shown, stays. What waits goes to a new one at once.
+pub async fn change(
+    db: &PgPool,
+    id: i64,
+    mut settings: DestinationSettings,
+    by: &str,
+) -> Result<Destination> {
+    let old = get(db, id).await?;
+    if ["", &without_secret(old.clone()).settings.address].contains(&settings.address.trim()) {
+        settings.address.clone_from(&old.settings.address);
+    }
+    let settings = settings.checked(db).await?;
+    if (settings.kind == DestinationKind::Mail) != (old.settings.kind == DestinationKind::Mail) {
+        return Err(Error::in_field("kind", "mail cannot become a webhook, nor a webhook mail: add another"));
+    }
+    let mut tx = db.begin().await?;
+    let update = sqlx::query!(
+        "update destinations
+         set name = $2, kind = $3, address = $4, cluster = $5, alerts = $6, report = $7, anonymous = $8
+         where id = $1",
+        id,
+        settings.name,
+        settings.kind as DestinationKind,
+        settings.address,
+        settings.cluster,
+        settings.alerts,
+        settings.report,
+        settings.anonymous,
+    );
+    update.execute(&mut *tx).await?;
+    if settings.address != old.settings.address {
+        let forget_refusals = sqlx::query!(
+            "with recipients as (update deliveries set waiting_recipients = null where destination_id = $1)
+             update destinations set gone = false, paused_until = null, last_error = null, last_error_at = null
+             where id = $1",
+            id,
+        );
+        forget_refusals.execute(&mut *tx).await?;
+        outbox::retry_now(&mut tx, id).await?;
+    }
+    let changed = get(&mut *tx, id).await?;
+    record(&mut *tx, by, "changed", &changed).await?;
+    tx.commit().await?;
+    Ok(without_secret(changed))
 }
 
 /// With what still waits for it.
@@ -187,7 +262,7 @@ pub async fn test(deliverer: &Deliverer, id: i64, by: &str) -> Result<Destinatio
         outbox::retry_now(&mut tx, id).await?;
     }
     tx.commit().await?;
-    get(db, id).await.map(without_secret)
+    one(db, id).await
 }
 
 /// A mail that some recipients refuse has both arrived and an error.

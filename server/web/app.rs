@@ -34,6 +34,8 @@ pub struct Settings {
     munge: MungeArgs,
     #[command(flatten)]
     pub limits: Limits,
+    #[arg(skip)]
+    pub database_flags: String,
 }
 
 /// Cheap to clone. Postgres is the only state.
@@ -44,6 +46,8 @@ pub struct Shared {
     pub db: PgPool,
     pub limits: Limits,
     pub address: PublicAddress,
+    /// What a command beside this server needs to open its database, quoted for a shell.
+    pub database_flags: String,
     pub names: Arc<Names>,
     pub assessments: Arc<Assessments>,
     pub intake: Intake,
@@ -58,7 +62,7 @@ pub struct Shared {
 
 impl App {
     pub fn new(db: PgPool, catalogue: impl Into<Arc<Catalogue>>, settings: Settings) -> anyhow::Result<Self> {
-        let Settings { public_url, auth, delivery, munge, limits } = settings;
+        let Settings { public_url, auth, delivery, munge, limits, database_flags } = settings;
         let address = PublicAddress(public_url.map_or_else(|| "http://localhost".parse(), Ok)?);
         let (names, catalogue) = (Arc::new(Names::default()), catalogue.into());
         let assessments = Arc::new(Assessments::new(db.clone(), names.clone()));
@@ -81,6 +85,7 @@ impl App {
             db,
             limits,
             address,
+            database_flags,
             names,
             assessments,
             sources,

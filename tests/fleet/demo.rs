@@ -51,6 +51,8 @@ fn the_demo_tells_its_story_and_a_later_start_goes_on_with_it() {
             ["true"]
         );
 
+        super::figures::assert_that_they_agree(client);
+
         let newest = query(database, "select max(at) from runs").remove(0);
         let digest = digest_up_to(database, &newest);
         // As if it had last been started ten days ago.

@@ -4,6 +4,7 @@ mod actions;
 mod changes;
 mod deletion;
 mod demo;
+mod figures;
 mod forms;
 mod frame;
 mod map;

@@ -2,12 +2,14 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
+use scraper::Html;
 use serde_json::{Value, json};
 
 use super::mail::test;
 use super::receivers::{Health, Receiver};
 use super::{EAGER, add_destination, assert_says, each, hours_ago, items, lab, offence};
 use crate::support::{Server, eventually};
+use crate::triage::html::{attributes, follow, submit, text};
 
 pub fn wait_for_error(server: &Server, words: &str) {
     eventually(&format!("a delivery shows {words:?}"), || {
@@ -161,4 +163,28 @@ fn a_deleted_cluster_takes_its_alerts_along() {
     wait_for_error(&server, "503");
     server.api("DELETE", "/clusters/lab", Value::Null).ok();
     assert_eq!(server.get("/deliveries")["items"], json!([]));
+}
+
+#[test]
+fn a_destination_is_named_and_mended_without_losing_what_waits() {
+    let (server, wrong, right) = (lab(&EAGER), Receiver::webhook(), Receiver::webhook());
+    wrong.set(Health::Refusing);
+    add_destination(&server, json!({"kind": "webhook", "address": wrong.url()}));
+    server.post_jobs(offence(10, "n1", hours_ago(1)));
+    wait_for_error(&server, "503");
+    let page = format!("/admin/deliveries/{}", server.get("/deliveries/destinations")["items"][0]["id"]);
+    let save = |address: &str| {
+        let typed = [("kind", "webhook"), ("alerts", "true"), ("name", "On call"), ("address", address)];
+        submit(&server, &page, &[&typed[..], &[("shown_at", &page)]].concat())
+    };
+
+    let refused = Html::parse_document(&save("pager").text());
+    assert_eq!(attributes(&refused, "[aria-invalid]", "value"), ["pager"]);
+    assert_eq!(attributes(&refused, "input[name=name]", "value"), ["On call"]);
+    assert!(text(&follow(&server, &save("")), "#destinations tbody th").contains("On call"));
+    assert!(!server.send("GET", &page, &[], &[]).ok().text().contains("private-part"));
+    wait_for_error(&server, "503");
+
+    follow(&server, &save(&right.url()));
+    assert_eq!(each(&right.wait_for_json(1), "nodes"), ["n1"]);
 }

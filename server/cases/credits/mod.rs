@@ -187,7 +187,10 @@ pub async fn policy(db: &PgPool, cluster: &Cluster) -> Result<Policy> {
 
 pub async fn set_policy(db: &PgPool, cluster: &Cluster, policy: &Policy, by: &str) -> Result<()> {
     if policy.cap_hours.is_some_and(|hours| !(hours > 0.0 && hours <= LARGEST_CAP)) {
-        return Err(Error::BadInput(format!("the cap must be above 0 and at most {LARGEST_CAP} hours")));
+        return Err(Error::in_field(
+            "cap_hours",
+            format!("the cap must be above 0 and at most {LARGEST_CAP} hours"),
+        ));
     }
     let mut tx = db.begin().await?;
     lines::lock(&mut tx).await?;

@@ -141,6 +141,6 @@ fn asks_only_of_the_run(filter: &Filter) -> bool {
     matches!(filter, Filter {
         finding: None, days: None, cited: None,
         cluster: _, from: _, to: _, job: _, user: _, name: _, partition: _, account: _, node: _, origin: _,
-        state: _, failed: _, domain: _, blame: _, signature: _, variant: _, q: _, sort: _,
+        state: _, failed: _, finished: _, domain: _, blame: _, signature: _, variant: _, q: _, sort: _,
     })
 }

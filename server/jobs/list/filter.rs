@@ -45,6 +45,8 @@ pub struct Filter {
     pub state: Option<String>,
     /// Whether its log or state shows a failure.
     pub failed: Option<bool>,
+    /// Whether it is known to have passed or failed.
+    pub finished: Option<bool>,
     #[param(inline)]
     pub domain: Option<Domain>,
     /// Whose doing its failure was.
@@ -119,6 +121,7 @@ impl Filter {
             node_ids: name_ids(db, names, limits, scope, "node", &self.node).await?,
             origin_ids: name_ids(db, names, limits, scope, "origin", &self.origin).await?,
             failed: self.failed,
+            finished: self.finished,
             domain: self.domain,
             blame: self.blame,
             signature_ids,

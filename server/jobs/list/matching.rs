@@ -35,6 +35,7 @@ pub struct Conditions {
     /// Its failure arose on one of these names.
     pub origin_ids: Option<Vec<i32>>,
     pub failed: Option<bool>,
+    pub finished: Option<bool>,
     pub domain: Option<Domain>,
     pub blame: Option<Blame>,
     pub signature_ids: Option<Vec<String>>,
@@ -308,6 +309,10 @@ impl Conditions {
                 false if self.state.is_some_and(JobState::is_failure) => " and false",
                 false => " and f.run_id is null",
             });
+        }
+        if let Some(finished) = self.finished {
+            sql.push(" and (run_outcome(r.state, r.exit_code, f.run_id is not null) <> 'neither') = ");
+            sql.push_bind(finished);
         }
         if let Some(words) = &self.words {
             // In a subquery the planner takes the words for rare, and so always uses their index.

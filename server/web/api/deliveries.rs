@@ -18,7 +18,7 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_deliveries))
         .routes(routes!(list_destinations, add_destination))
-        .routes(routes!(remove_destination))
+        .routes(routes!(change_destination, remove_destination))
         .routes(routes!(test_destination))
 }
 
@@ -55,6 +55,20 @@ async fn add_destination(
     Json(settings): Json<DestinationSettings>,
 ) -> Result<(StatusCode, Json<Destination>)> {
     Ok((StatusCode::CREATED, Json(destinations::add(&app.db, settings, caller.as_admin()?).await?)))
+}
+
+/// Replace a destination's settings
+///
+/// An `address` that is empty, or as it is listed, keeps the stored one.
+#[utoipa::path(put, path = "/deliveries/destinations/{id}", tag = "deliveries",
+    responses((status = OK, body = Destination)))]
+async fn change_destination(
+    State(app): State<App>,
+    caller: Caller,
+    Path(id): Path<i64>,
+    Json(settings): Json<DestinationSettings>,
+) -> Result<Json<Destination>> {
+    Ok(Json(destinations::change(&app.db, id, settings, caller.as_admin()?).await?))
 }
 
 /// Remove a destination, with its deliveries

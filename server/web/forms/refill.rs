@@ -29,8 +29,10 @@ impl Refusal<'_> {
     /// None if the page has no such form.
     pub fn refill(&self, page: &str) -> Option<String> {
         let forms = FORM.captures_iter(page).filter(|form| self.may_be(form));
-        let form =
-            forms.max_by_key(|form| names(&form[2]).filter(|name| self.value(name).is_some()).count())?;
+        let likeness = |form: &Captures| {
+            names(&form[2]).map(|name| if self.value(name).is_some() { 1 } else { -1 }).sum::<i32>()
+        };
+        let form = forms.max_by_key(likeness)?;
         let controls = form.get(2)?;
         let mut refilled = CONTROL.replace_all(controls.as_str(), |control: &Captures| self.control(control));
         if !names(controls.as_str()).contains(self.field) {

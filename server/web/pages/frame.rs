@@ -5,11 +5,12 @@ use std::fmt::Display;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
+use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use itertools::Itertools;
 use url::form_urlencoded;
 
-use super::assets;
+use super::{assets, download};
 use crate::base::error::{Error, Result};
 use crate::base::params;
 use crate::base::text::format::segment;
@@ -157,7 +158,22 @@ impl Frame {
     }
 
     pub fn node_url(&self, cluster: impl Display, name: impl Display) -> String {
-        self.url(format_args!("/clusters/{cluster}/nodes/{}", segment(name)))
+        self.keeping_window(self.url(format_args!("/clusters/{cluster}/nodes/{}", segment(name))))
+    }
+
+    /// A link to the failed runs in evidence for the finding of this key.
+    pub fn evidence_url(&self, cluster: impl Display, key: impl Display) -> String {
+        self.keeping_window(self.jobs_url(cluster, "finding", key))
+    }
+
+    /// A link that goes on with the days that this page's findings cover.
+    pub fn keeping_window(&self, mut link: String) -> String {
+        if ["offenders", "map", "nodes"].contains(&self.section()) {
+            for (name, value) in self.query.iter().filter(|(name, _)| name == "days" || name == "to") {
+                link += &format!("{}{name}={}", if link.contains('?') { '&' } else { '?' }, segment(value));
+            }
+        }
+        link
     }
 
     /// A link to a table of these nodes, or to the map if they are too many for an address.
@@ -179,6 +195,12 @@ impl Frame {
     /// A link to the cluster's jobs, with one filter.
     pub fn jobs_url(&self, cluster: impl Display, filter: &str, value: impl Display) -> String {
         self.url(format_args!("/clusters/{cluster}/jobs?{filter}={}", segment(value)))
+    }
+
+    /// A link to the cluster's jobs that match a query, and ended from one second up to another.
+    pub fn jobs_between(&self, query: impl Display, first: DateTime<Utc>, last: DateTime<Utc>) -> String {
+        let [from, to] = [first, last + TimeDelta::seconds(1)].map(|at| download::time(at, Tz::UTC));
+        self.cluster_url(format_args!("/jobs?{query}&from={from}&to={to}"))
     }
 
     pub fn signature_url(&self, id: impl Display) -> String {

@@ -30,10 +30,14 @@ pub fn check(client_env: &Path) -> Check {
             return Check::passed(NAME, "`rapsheet why` gets an answer through MUNGE.");
         }
         Ok(output) if output.status.code() == Some(MISUSED) => {
-            let why = format!("On a login node, `rapsheet why` needs RAPSHEET_SERVER and RAPSHEET_CLUSTER in {file}.");
+            let why = format!(
+                "On a login node, `rapsheet why` needs RAPSHEET_SERVER and RAPSHEET_CLUSTER in {file}."
+            );
             return Check::skipped(NAME, why);
         }
-        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("rapsheet: ").to_owned(),
+        Ok(output) => {
+            String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("rapsheet: ").to_owned()
+        }
         Err(error) => error.to_string(),
     };
     let mend = format!(

@@ -1,5 +1,6 @@
 use askama::Template;
 use axum::extract::{Query, State};
+use axum::http::Uri;
 use axum::response::Response;
 
 use super::Admin;
@@ -10,6 +11,7 @@ use crate::base::paging::{List, Paging};
 use crate::base::params::filled;
 use crate::web::app::App;
 use crate::web::pages::{Frame, render};
+use crate::web::parameters;
 
 #[derive(Template)]
 #[template(path = "accounts/audit.html")]
@@ -18,7 +20,13 @@ struct ActionsPage {
     actions: List<StaffAction>,
 }
 
-pub async fn show(State(app): State<App>, admin: Admin, Query(paging): Query<Paging>) -> Result<Response> {
+pub async fn show(
+    State(app): State<App>,
+    admin: Admin,
+    Query(paging): Query<Paging>,
+    uri: Uri,
+) -> Result<Response> {
+    parameters::check_page::<Paging>(&uri, &["actor"])?;
     let actions = audit::list(&app.db, filled(admin.frame.param("actor")), &paging).await?;
     render(&ActionsPage { frame: admin.frame, actions })
 }

@@ -3,14 +3,13 @@ use axum::Form;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use chrono::{Days, Utc};
-use rapsheet_ingest::job::ClusterName;
 use serde::Deserialize;
 
 use super::{Admin, shown_once};
 use crate::accounts::tokens::{NewToken, Token};
 use crate::accounts::{Role, Secret, tokens};
-use crate::base::error::{Error, Result};
-use crate::base::params::filled;
+use crate::base::error::Result;
+use crate::base::params::{field, filled};
 use crate::web::app::App;
 use crate::web::pages::{Frame, render};
 
@@ -41,11 +40,10 @@ pub async fn show(State(app): State<App>, admin: Admin) -> Result<Response> {
 }
 
 pub async fn create(State(app): State<App>, admin: Admin, Form(form): Form<TokenForm>) -> Result<Response> {
-    let cluster = filled(&form.cluster).map(str::parse::<ClusterName>).transpose();
     let new = NewToken {
         name: filled(&form.name).map(String::from),
         role: form.role,
-        cluster: cluster.map_err(|invalid| Error::BadInput(invalid.to_string()))?,
+        cluster: filled(&form.cluster).map(|name| field("cluster", name)).transpose()?,
         user: filled(&form.user).map(String::from),
         expires_at: (form.days > 0).then(|| Utc::now() + Days::new(form.days.into())),
     };

@@ -11,6 +11,7 @@ use crate::accounts::tokens::Token;
 use crate::accounts::users::{Account, AccountChange, UserName};
 use crate::accounts::{Role, links, tokens, users};
 use crate::base::error::Result;
+use crate::base::params;
 use crate::web::app::App;
 use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::{Frame, render};
@@ -65,7 +66,7 @@ pub async fn show(State(app): State<App>, admin: Admin) -> Result<Response> {
 }
 
 pub async fn add(State(app): State<App>, admin: Admin, Form(new): Form<NewUser>) -> Result<Response> {
-    let (name, cluster_user) = (new.name.parse()?, new.cluster_user.as_deref());
+    let (name, cluster_user) = (params::field("name", &new.name)?, new.cluster_user.as_deref());
     let user = users::create(&app.db, &name, new.role, cluster_user, None, &admin.caller.name).await?;
     invite(&app, admin, user.name).await
 }

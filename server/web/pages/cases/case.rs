@@ -3,13 +3,14 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, Query, RawForm, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::http::Uri;
+use axum::response::Response;
 use serde::Deserialize;
 
 use crate::assessments::{Finding, Freshness, Outcome};
 use crate::base::error::{Error, Result};
 use crate::base::paging::{List, Paging};
+use crate::base::params;
 use crate::cases::Stage;
 use crate::cases::read::{Case, CaseFilter, Entry};
 use crate::cases::steps::{Change, Move, Opening};
@@ -17,6 +18,7 @@ use crate::clusters::Cluster;
 use crate::web::app::App;
 use crate::web::auth::Permission;
 use crate::web::pages::{Frame, render};
+use crate::web::parameters;
 
 #[derive(Template)]
 #[template(path = "cases/list.html")]
@@ -24,8 +26,6 @@ struct ListPage<'a> {
     frame: &'a Frame,
     cluster: &'a Cluster,
     list: List<Case>,
-    form: OpeningForm,
-    refusal: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,29 +40,20 @@ pub async fn list(
     frame: Frame,
     Query(filter): Query<CaseFilter>,
     Query(paging): Query<Paging>,
+    uri: Uri,
 ) -> Result<Response> {
+    parameters::check_page::<CaseFilter>(&uri, &[])?;
     let (cases, cluster) = (&app.sources.cases, frame.cluster()?);
     cases.catch_up(cluster, Freshness::Stored).await?;
     let list = cases.list(cluster, &filter, &paging).await?;
-    let form = OpeningForm { nodes: frame.param("node").into(), ..OpeningForm::default() };
-    render(&ListPage { frame: &frame, cluster, list, form, refusal: None })
+    render(&ListPage { frame: &frame, cluster, list })
 }
 
 pub async fn open(State(app): State<App>, frame: Frame, Form(form): Form<OpeningForm>) -> Result<Response> {
-    let (caller, cluster, cases) = (frame.require(Permission::Record)?, frame.cluster()?, &app.sources.cases);
-    let opened = async {
-        let opening =
-            Opening { nodes: form.nodes.parse().map_err(Error::bad_input)?, reason: form.reason.clone() };
-        cases.open(cluster, &app.limits, &opening, &caller.name).await
-    };
-    let refusal = match opened.await {
-        Ok(id) => return Ok(frame.redirect(format_args!("/clusters/{}/cases/{id}", cluster.name))),
-        Err(Error::BadInput(why) | Error::Conflict(why)) => Some(why),
-        Err(error) => return Err(error),
-    };
-    let list = cases.list(cluster, &CaseFilter::default(), &Paging::default()).await?;
-    let page = render(&ListPage { frame: &frame, cluster, list, form, refusal })?;
-    Ok((StatusCode::UNPROCESSABLE_ENTITY, page).into_response())
+    let (caller, cluster) = (frame.require(Permission::Record)?, frame.cluster()?);
+    let opening = Opening { nodes: params::field("nodes", &form.nodes)?, reason: form.reason };
+    let id = app.sources.cases.open(cluster, &app.limits, &opening, &caller.name).await?;
+    Ok(frame.redirect(format_args!("/clusters/{}/cases/{id}", cluster.name)))
 }
 
 #[derive(Template)]

@@ -3,6 +3,7 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Query, State};
+use axum::http::Uri;
 use axum::response::Response;
 use chrono::{Days, NaiveDate, Utc};
 use serde::Deserialize;
@@ -23,6 +24,7 @@ use crate::jobs::runs;
 use crate::web::app::App;
 use crate::web::auth::Permission;
 use crate::web::pages::{Frame, render};
+use crate::web::parameters;
 
 const DAYS_SHOWN: u64 = 30;
 
@@ -45,7 +47,9 @@ pub async fn page(
     Query(mut span): Query<Span>,
     Query(filter): Query<RunFilter>,
     Query(paging): Query<Paging>,
+    uri: Uri,
 ) -> Result<Response> {
+    parameters::check_page::<RunFilter>(&uri, &["from", "to", "approved"])?;
     let (db, cluster) = (&app.db, frame.cluster()?);
     blame::wait(&app.sources, std::slice::from_ref(cluster), Recency::PAGE).await?;
     credits::lines::catch_up(db, Freshness::Stored).await?;

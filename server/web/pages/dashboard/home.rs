@@ -16,10 +16,10 @@ use crate::web::pages::{Frame, render};
 struct Page<'a> {
     frame: Frame,
     summaries: Vec<ClusterSummary>,
-    server: &'a str,
+    app: &'a App,
 }
 
 pub async fn page(State(app): State<App>, frame: Frame) -> Result<Response> {
     let summaries = overview::summaries(&app.sources, &frame.clusters, Freshness::Stored).await?;
-    render(&Page { frame, summaries, server: app.address.url() })
+    render(&Page { frame, summaries, app: &app })
 }

@@ -5,7 +5,6 @@ use std::fmt::Display;
 use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
-use chrono::TimeDelta;
 
 use crate::assessments::{Freshness, Incident};
 use crate::base::error::Result;
@@ -15,14 +14,14 @@ use crate::dashboard::overview;
 use crate::dashboard::overview::{Overview, OverviewOptions};
 use crate::report::charts::{Series, Sparkline, StackedBars};
 use crate::web::app::App;
-use crate::web::pages::{Frame, download, render};
+use crate::web::pages::{Frame, render};
 
 #[derive(Template)]
 #[template(path = "dashboard/overview.html")]
 struct Page<'a> {
     frame: Frame,
     view: Overview,
-    server: &'a str,
+    app: &'a App,
 }
 
 pub async fn page(
@@ -31,7 +30,7 @@ pub async fn page(
     Query(options): Query<OverviewOptions>,
 ) -> Result<Response> {
     let view = overview::overview(&app.sources, frame.cluster()?, &options, Freshness::Stored).await?;
-    render(&Page { frame, view, server: app.address.url() })
+    render(&Page { frame, view, app: &app })
 }
 
 impl Page<'_> {
@@ -64,9 +63,7 @@ impl Page<'_> {
     }
 
     fn victims_url(&self, incident: &Incident) -> String {
-        let bounds = [incident.from, incident.to + TimeDelta::seconds(1)];
-        let [from, to] = bounds.map(|at| download::time(at, chrono_tz::UTC));
-        self.frame.cluster_url(format_args!("/jobs?blame=system&from={from}&to={to}"))
+        self.frame.jobs_between("blame=system", incident.from, incident.to)
     }
 
     fn change(&self, now: impl Quantity, before: impl Quantity) -> String {

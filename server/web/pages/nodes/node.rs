@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::lanes::Plotter;
 use crate::assessments;
-use crate::assessments::Concern;
+use crate::assessments::{Concern, Standing};
 use crate::base::error::Result;
 use crate::base::text::format::segment;
 use crate::cases::read::Case;
@@ -94,6 +94,16 @@ fn likely_action(node: &NodeHistory) -> &'static str {
 }
 
 impl Page<'_> {
+    /// The runs behind one of the standing's counts. The node's name follows `query`.
+    fn counted_url(&self, standing: &Standing, query: &str) -> String {
+        let query = format_args!("{query}{}", segment(&self.node.name));
+        self.frame.jobs_between(query, standing.counted_from, self.node.window.to)
+    }
+
+    fn action_url(&self, rest: &str) -> String {
+        self.frame.cluster_url(format_args!("/nodes/{}/{rest}", segment(&self.node.name)))
+    }
+
     /// The evidence against it comes before the rest.
     fn took_part(&self) -> Vec<&NodeFailure> {
         let cited = self.node.took_part.iter().filter(|failure| failure.cited).count();

@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
+use axum::http::Uri;
 use axum::response::Response;
 use itertools::Itertools;
 
@@ -18,6 +19,7 @@ use crate::dashboard::offenders;
 use crate::report::charts::timeline::Timeline;
 use crate::web::app::App;
 use crate::web::pages::{Frame, download, render};
+use crate::web::parameters;
 
 const ON_A_PAGE: u32 = 40;
 /// The most rows of each of the lesser lists.
@@ -42,7 +44,9 @@ pub async fn page(
     frame: Frame,
     Query(window): Query<assessments::Query>,
     Query(paging): Query<Paging>,
+    uri: Uri,
 ) -> Result<Response> {
+    parameters::check_page::<assessments::Query>(&uri, &["verdict", "changed", "undo", "undone"])?;
     let cluster = frame.cluster()?;
     let assessment = app.assessments.get(cluster, &window, assessments::Freshness::Stored).await?;
     let sort = frame.param_or("sort", "rank");

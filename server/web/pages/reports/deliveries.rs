@@ -17,6 +17,7 @@ use crate::web::pages::accounts::Admin;
 use crate::web::pages::{Frame, render};
 
 const PATH: &str = "/admin/deliveries";
+const USUAL_TIME: &str = "07:00";
 
 #[derive(Template)]
 #[template(path = "delivery/destinations.html")]
@@ -32,9 +33,9 @@ impl DeliveriesPage {
         self.destinations.iter().find(|it| it.id.to_string() == self.frame.param("tested"))
     }
 
-    fn address_of(&self, delivery: &Delivery) -> &str {
+    fn title_of(&self, delivery: &Delivery) -> &str {
         let destination = self.destinations.iter().find(|it| it.id == delivery.destination_id);
-        destination.map_or("", |it| &it.settings.address)
+        destination.map_or("", Destination::title)
     }
 }
 
@@ -42,6 +43,7 @@ impl DeliveriesPage {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct DestinationForm {
+    name: String,
     kind: Option<DestinationKind>,
     address: String,
     cluster: String,
@@ -49,6 +51,38 @@ pub(super) struct DestinationForm {
     anonymous: bool,
     day: String,
     time: String,
+}
+
+impl From<DestinationForm> for DestinationSettings {
+    fn from(form: DestinationForm) -> Self {
+        Self {
+            name: Some(form.name),
+            kind: form.kind.unwrap_or(DestinationKind::Mail),
+            cluster: filled(&form.cluster).map(String::from),
+            report: filled(&form.day).map(|day| format!("{day} {}", form.time)),
+            address: form.address,
+            alerts: form.alerts,
+            anonymous: form.anonymous,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "delivery/destination.html")]
+struct DestinationPage {
+    frame: Frame,
+    destination: Destination,
+}
+
+/// What the form for a new destination starts with.
+fn blank(kind: DestinationKind) -> DestinationSettings {
+    let day = if kind == DestinationKind::Mail { "Mon" } else { "" };
+    let (day, time) = (day.into(), USUAL_TIME.into());
+    DestinationForm { kind: Some(kind), alerts: true, day, time, ..DestinationForm::default() }.into()
+}
+
+fn day_and_time(settings: &DestinationSettings) -> (&str, &str) {
+    settings.report.as_deref().and_then(|when| when.split_once(' ')).unwrap_or(("", USUAL_TIME))
 }
 
 pub(super) async fn show(
@@ -69,15 +103,21 @@ pub(super) async fn add(
     admin: Admin,
     Form(form): Form<DestinationForm>,
 ) -> Result<Response> {
-    let settings = DestinationSettings {
-        kind: form.kind.unwrap_or(DestinationKind::Mail),
-        cluster: filled(&form.cluster).map(String::from),
-        report: filled(&form.day).map(|day| format!("{day} {}", form.time)),
-        address: form.address,
-        alerts: form.alerts,
-        anonymous: form.anonymous,
-    };
-    destinations::add(&app.db, settings, &admin.caller.name).await?;
+    destinations::add(&app.db, form.into(), &admin.caller.name).await?;
+    Ok(admin.frame.redirect(PATH))
+}
+
+pub(super) async fn edit(State(app): State<App>, admin: Admin, Path(id): Path<i64>) -> Result<Response> {
+    render(&DestinationPage { frame: admin.frame, destination: destinations::one(&app.db, id).await? })
+}
+
+pub(super) async fn change(
+    State(app): State<App>,
+    admin: Admin,
+    Path(id): Path<i64>,
+    Form(form): Form<DestinationForm>,
+) -> Result<Response> {
+    destinations::change(&app.db, id, form.into(), &admin.caller.name).await?;
     Ok(admin.frame.redirect(PATH))
 }
 

@@ -33,6 +33,7 @@ pub fn routes() -> Router<App> {
         .route("/clusters/{cluster}/reports", get(index))
         .route("/clusters/{cluster}/reports/{week}", get(show))
         .route("/admin/deliveries", get(deliveries::show).post(deliveries::add))
+        .route("/admin/deliveries/{id}", get(deliveries::edit).post(deliveries::change))
         .route("/admin/deliveries/{id}/test", post(deliveries::test))
         .route("/admin/deliveries/{id}/remove", post(deliveries::remove))
 }

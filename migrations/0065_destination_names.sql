@@ -1,0 +1,1 @@
+alter table destinations add column name text;
