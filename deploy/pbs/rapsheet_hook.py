@@ -1,7 +1,7 @@
 """A PBS hook that sends each job's facts, and a failed job's logs, to rapsheet.
 
 At execjob_epilogue it spools the job and sends it. At exechost_periodic it sends what an outage left.
-Its configuration file is a JSON object of RAPSHEET_* variables. docs/schedulers.md has the steps.
+Its configuration file is a JSON object of RAPSHEET_* variables. docs/data.md has the steps.
 """
 
 import json

@@ -47,7 +47,7 @@ fn a_mistake_is_named_and_sends_nothing() {
 #[test]
 fn the_manuals_trap_records_a_terminated_script_as_failed() {
     let server = Server::start();
-    let traps = include_str!("../../docs/schedulers.md").lines().filter(|line| line.starts_with("trap "));
+    let traps = include_str!("../../docs/data.md").lines().filter(|line| line.starts_with("trap "));
     let script = traps.chain(["kill -TERM $$"]).collect::<Vec<_>>().join("\n");
     let mut job = Command::new("bash");
     job.env_clear().envs(upload(&server).get_envs().filter_map(|(name, value)| Some((name, value?))));

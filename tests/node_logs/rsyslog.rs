@@ -1,4 +1,4 @@
-//! A real rsyslog on loopback, set up as docs/node-logs.md says, with a collector that runs beside it.
+//! A real rsyslog on loopback, set up as docs/data.md says, with a collector that runs beside it.
 
 use std::fs;
 use std::io::Write;

@@ -1,4 +1,4 @@
-"""A real Slurm cluster, hooked up to rapsheet as docs/schedulers.md says."""
+"""A real Slurm cluster, hooked up to rapsheet as docs/data.md says."""
 
 import os
 import re

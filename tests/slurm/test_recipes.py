@@ -60,7 +60,7 @@ class Recipes(unittest.TestCase):
         return output
 
     def run_recipe(self, marker: str, **variables: str) -> None:
-        blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/schedulers.md").read_text(), re.DOTALL)
+        blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/data.md").read_text(), re.DOTALL)
         [recipe] = [block for block in blocks if marker in block]
         run("bash", "-ec", recipe, env=BASE_ENVIRONMENT | self.client | variables, cwd=self.machine.dir)
 

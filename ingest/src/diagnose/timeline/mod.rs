@@ -1,5 +1,5 @@
-//! Finds the line of one log that started the cascade. The lists here are those of `docs/diagnosis.md`, in
-//! its order: lines are set aside, then the first of [`Timeline::STEPS`] that finds one decides.
+//! Finds the line of one log that started the cascade. Lines are set aside, and then the first of
+//! [`Timeline::STEPS`] that finds one decides. `docs/rules.md` gives the outline.
 
 mod first_failure;
 mod set_aside;
