@@ -146,6 +146,8 @@ pub struct Event {
     pub at: Time,
     /// What an action was for, or what a fault reports. A fault without one is no evidence.
     pub signature: Option<usize>,
+    /// The hardware that an action's note names.
+    pub component: Option<crate::Component>,
     /// It is a line of a node's log that any user could have written.
     pub unproven: bool,
 }

@@ -12,6 +12,7 @@ mod incidents;
 mod model;
 mod node_set;
 mod observation;
+mod other_repairs;
 mod outcomes;
 mod reason;
 mod scope;

@@ -9,7 +9,7 @@ use rapsheet_ingest::job::EventKind;
 use crate::history::{DAY, Event, History, Run, Time, Window, Work};
 use crate::observation::Observation;
 use crate::service::Service;
-use crate::{NodeSet, service};
+use crate::{NodeSet, other_repairs, service};
 
 /// A few hours of history say little about what is usual.
 const SHORTEST_HISTORY: Time = 7 * DAY;
@@ -65,7 +65,9 @@ impl<'a> Survey<'a> {
         let runs = history.runs.iter().filter(|run| run.times.ended <= window.to).collect_vec();
         let mut events = history.events.iter().filter(|event| event.at <= window.events_to).collect_vec();
         events.sort_by_key(|event| (event.at, event.id));
-        let events = events.into_iter().unique_by(|e| (e.node, e.kind, e.at, e.signature)).collect_vec();
+        let mut events = events.into_iter().unique_by(|e| (e.node, e.kind, e.at, e.signature)).collect_vec();
+        let beside_the_point = other_repairs::find(history, &runs, &events, window);
+        events.retain(|event| !beside_the_point.contains(&event.id));
         let sees_all_work =
             are_passes_uploaded(history, runs.iter().copied().filter(|run| window.holds(run.times.ended)));
         let service = service::records(history, &runs, &events, window, sees_all_work);

@@ -1,6 +1,6 @@
 //! When each node was in service, and from when its evidence counts.
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
@@ -78,6 +78,7 @@ pub fn records(
         izip!(&mut records, last_starts, last_ends, errors, returns)
     {
         record.out_since.take_if(|&mut out| last_start >= out + DRAIN_GRACE);
+        let errors = errors.into_iter().map(|(at, _)| at).collect_vec();
         record.has_run = last_end.is_some();
         let idle_since = last_end.filter(|&end| sees_all_work && end < window.to - IDLE_AFTER);
         let drained = record.out_since.max(record.out_since.and(last_end));
@@ -92,15 +93,20 @@ pub fn records(
     records
 }
 
-/// When hardware errors arose on each node.
-fn hardware_errors(history: &History, runs: &[&Run], events: &[&Event], window: Window) -> Vec<Vec<Time>> {
+/// When hardware errors arose on each node, and their signatures.
+pub fn hardware_errors(
+    history: &History,
+    runs: &[&Run],
+    events: &[&Event],
+    window: Window,
+) -> Vec<Vec<(Time, usize)>> {
     let failed =
         runs.iter().filter(|run| run.failure.as_ref().is_some_and(|failure| failure.domain == Domain::Node));
     let faults =
         events.iter().filter_map(|event| Observation::of_fault(event)).filter(|fault| fault.at <= window.to);
     let mut errors = vec![Vec::new(); history.nodes.len()];
     for error in failed.filter_map(|run| Observation::of_run(history, 0, run)).chain(faults) {
-        error.origin.iter().for_each(|node| errors[node].push(error.at));
+        error.origin.iter().for_each(|node| errors[node].push((error.at, error.signature)));
     }
     errors
 }

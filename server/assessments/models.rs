@@ -1,6 +1,8 @@
 //! The parts of an assessment, as they travel.
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use rapsheet_findings::Component;
 use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -68,6 +70,13 @@ pub struct Finding {
     pub out_since: Option<DateTime<Utc>>,
     /// If one of several nodes is at fault, two hostlists: a rerun on each halves the suspicion.
     pub rerun_on: Vec<Hostlist>,
+}
+
+impl Finding {
+    /// The hardware that its errors name.
+    pub fn components(&self) -> Vec<Component> {
+        self.signatures.iter().filter_map(|it| Component::named_in(&it.title)).sorted().dedup().collect()
+    }
 }
 
 /// A node with a hardware error that is no offender or suspect.

@@ -144,7 +144,8 @@ fn to_avoid(job: &JobView, exclude: &Hostlist) -> Option<Hostlist> {
 fn owners_part(advice: &str) -> Option<String> {
     static FOR_STAFF: LazyLock<Regex> = LazyLock::new(|| {
         let words = "suspect (?:the|that) (?:node|GPU)|drain|reboot|remount|slurmd|palsd|sssd|kernel log|console|Xid|\
-                     sysctl|setuid|IOMMU|vendor|check (?:the|this|its) (?:node's|nodes'|host's|one's|fabric's|servers)";
+                     sysctl|setuid|IOMMU|vendor|mounted there|needs a reset|node's adapter|\
+                     check (?:the|this|its) (?:node's|nodes'|host's|one's|fabric's|servers|driver)";
         Regex::new(&format!(r"(?i)\b(?:{words})")).expect("a valid pattern")
     });
     let Some(found) = FOR_STAFF.find(advice) else { return Some(advice.into()) };
@@ -199,8 +200,10 @@ impl Failure<'_> {
             }
             Blame::Nobody if self.is_own_cancel() => ("You cancelled it.", None, None),
             Blame::User | Blame::Nobody if learned.is_some() => return learned.unwrap_or_default(),
-            Blame::Nobody => ("Nothing had gone wrong in the job or in our machine.", None, None),
-            Blame::User if domain == Domain::Limit => ("The job ran into a limit.", None, None),
+            Blame::Nobody => ("We see no error in the job or in our machine before that.", None, None),
+            Blame::User if domain == Domain::Limit => {
+                ("The cause is one of the job's limits, not the machine.", None, None)
+            }
             Blame::User if caused_by == CausedBy::Job => {
                 ("The cause is in the job, not in the machine.", None, None)
             }
@@ -265,12 +268,17 @@ impl Failure<'_> {
                     .then_some("Please check the files that the job was writing.");
                 let requeued = (self.job.state == Some(JobState::NodeFail))
                     .then_some("The scheduler may have put it back into the queue, so look there first.");
+                // Its script may have tried again, and succeeded.
+                let you = match self.job.state {
+                    Some(JobState::Completed) => "If its results are incomplete, you",
+                    _ => "You",
+                };
                 let submit = match to_avoid {
                     Some(nodes) => format!(
-                        "You can submit it again as it is, but for now keep it off {nodes} (in Slurm, with \
+                        "{you} can submit it again as it is, but for now keep it off {nodes} (in Slurm, with \
                          --exclude={nodes})."
                     ),
-                    None => "You can submit it again as it is.".into(),
+                    None => format!("{you} can submit it again as it is."),
                 };
                 Some(chain!(check, requeued, [submit.as_str()]).join(" "))
             }

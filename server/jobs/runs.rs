@@ -312,12 +312,15 @@ pub async fn update(tx: &mut PgConnection, runs: &[Run]) -> Result<()> {
     Ok(())
 }
 
-/// Deletes a duplicate whose logs have moved. Its id, and its correction if need be, go to the other run.
+/// Deletes a duplicate whose logs have moved. Its id goes to the other run, and if need be its
+/// correction and the note that its owner has been told.
 pub async fn fold(tx: &mut PgConnection, id: i64, into_id: i64) -> Result<()> {
     let query = sqlx::query!(
         "with earlier as (update folded_runs set into_id = $2 where into_id = $1),
          correction as (update corrections set run_id = $2
-                        where run_id = $1 and not exists (select from corrections where run_id = $2))
+                        where run_id = $1 and not exists (select from corrections where run_id = $2)),
+         notice as (update owner_notices set run_id = $2
+                    where run_id = $1 and not exists (select from owner_notices where run_id = $2))
          insert into folded_runs (id, into_id) values ($1, $2)",
         id,
         into_id,

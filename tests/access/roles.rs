@@ -26,7 +26,10 @@ const POLICY: &[(&str, &[&str])] = &[
     (r"(PATCH|DELETE) /clusters/\{\}", ADMINS),
     (r"DELETE /clusters/\{\}/jobs/\{\}|POST .*/jobs/\{\}/delete", ADMINS),
     (r"GET /openapi.json|GET /clusters/\{\}(/exclude)?", EVERYONE),
-    (r"POST /jobs|PUT .*/logs/\{\}|POST .*/events|POST .*/node-logs|PUT .*/quiet-jobs", UPLOADERS),
+    (
+        r"POST /jobs|PUT .*/logs/\{\}|POST .*/events|POST .*/node-logs|PUT .*/(quiet-jobs|node-sizes)",
+        UPLOADERS,
+    ),
     (r"GET .*/logs/\{\}.*", OWNER_AND_STAFF),
     (r"GET /(jobs)?|GET /clusters/\{\}/(why|jobs|jobs/\{\}(/why)?)", OWNER_AND_READERS),
     (r"GET .*|POST /diagnose(/file)?", READERS),

@@ -180,3 +180,33 @@ fn credits_follow_a_findings_blame_and_a_deleted_run() {
     site.record("n20", "cleared", 21.0 * DAY);
     assert_eq!(credits(&site.server, ""), ["- 0 0 0 -240"]);
 }
+
+#[test]
+fn the_schedulers_word_sizes_a_node_that_no_job_has_filled() {
+    let server = lab();
+    assert_eq!(credits(&server, "to=2025-03-01"), ["chem 20 80 10 20"]);
+    let sizes = json!([{"nodes": "n1a,n1b,unheard-of", "cpus": 64, "gpus": 4}]);
+    server.api("PUT", "/clusters/lab/node-sizes", sizes).ok();
+    assert_eq!(credits(&server, "to=2025-03-01"), ["chem 2.5 80 10 2.5"]);
+    server.api("GET", "/clusters/lab/nodes/unheard-of", Value::Null).problem(404);
+}
+
+#[test]
+fn what_falls_due_for_an_approved_time_comes_with_the_next_batch() {
+    let server = lab();
+    approve(&server, json!({"from": "2025-03-02", "to": "2025-03-15"})).ok();
+    server.api("PUT", "/clusters/lab/jobs/4/correction", json!({"blame": "system"})).ok();
+    // The first job lies before that time, and nobody has asked for it.
+    assert_eq!(credits(&server, "from=2025-03-16"), ["chem 0 0 0 20"]);
+    assert_eq!(approve(&server, json!({"from": "2025-03-16"})).ok().json()["correction_count"], 1);
+}
+
+#[test]
+fn a_completed_run_is_marked_and_its_owner_not_told_to_repeat_it() {
+    let server = Server::start();
+    let log = "CUDA error: uncorrectable ECC error encountered";
+    server.post_jobs([with(job(1, 1, "COMPLETED", "chem"), json!({"log": log}))]);
+    assert_eq!(server.get(&format!("{CREDITS}/runs"))["items"][0]["self_reported"], true);
+    let answer = server.get("/clusters/lab/jobs/1/why");
+    assert!(answer["reply"]["next_step"].as_str().unwrap().starts_with("If its results are incomplete"));
+}

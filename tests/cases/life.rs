@@ -84,8 +84,8 @@ fn a_rare_fault_needs_more_clean_work() {
     assert_eq!(cases(&site), ["n03 open"]);
     work(&site, "n03", 15, 12);
     site.record("n03", "repaired", 21.0 * DAY);
-    // Three times the 158 hours of work from its first failure to its last, over the ten gaps between them.
-    assert_eq!(case_of(&site, "n03")["probation"]["needed_hours"], 48.0);
+    // Three times the four days in which it worked, from its first failure to its last, over the ten gaps between them.
+    assert_eq!(case_of(&site, "n03")["probation"]["needed_hours"], 29.0);
 }
 
 #[test]
@@ -263,7 +263,7 @@ fn a_drain_for_the_same_fault_is_back_again_and_one_for_another_is_not() {
     let site = site_with(&[]);
     for (node, first, second) in [
         ("n01", "NHC: /tmp is 97% full", "NHC: /tmp is 100% full"),
-        ("n02", "bad DIMM A1", "EDAC errors"),
+        ("n02", "bad DIMM A1", "EDAC errors again, waiting for maintenance"),
         ("n03", "bad DIMM A1", "GPU 2 is missing"),
         ("n04", "kernel update", "kernel update"),
     ] {
@@ -329,4 +329,49 @@ fn a_nodes_page_shows_its_case_and_the_case_shows_the_nodes_notes() {
         html::text(&site.server.page("/clusters/lab/nodes/n03"), ".case"),
         format!("Case {} open ana is on it. Ticket: RMA-7", case["id"])
     );
+}
+
+#[test]
+fn a_repair_of_other_hardware_ends_nothing_and_confirms_nothing() {
+    let site = site_with(&["n03", "n11"]);
+    cases(&site);
+    for (node, drain) in [("n03", "disk failed"), ("n11", "")] {
+        event(&site, node, "drained", 19.5 * DAY, drain);
+        event(&site, node, "repaired", 19.6 * DAY, "disk replaced");
+        event(&site, node, "returned", 19.7 * DAY, "");
+    }
+    assert_eq!(
+        cases(&site).into_iter().sorted().collect_vec(),
+        ["n03 open", "n03 probation", "n11 probation"]
+    );
+    assert_eq!(site.verdicts(), ["offender n03"]);
+    let advice = site.server.get("/clusters/lab/scorecard")["advice"].take();
+    let counts = ["confirmed", "raised_before_drain", "unforeseen"].map(|name| &advice[name]["count"]);
+    assert_eq!(counts, [1, 1, 1], "{advice}");
+}
+
+#[test]
+fn probation_counts_an_hour_once_and_only_work_that_tests_the_repair() {
+    let site = site_with(&["n03"]);
+    cases(&site);
+    site.record("n03", "repaired", 20.0 * DAY);
+    let job = |id: u32, start: f64, hours: f64, gpus: Option<u32>| {
+        json!({"cluster": "lab", "job_id": format!("p{id}"), "nodes": "n03", "state": "COMPLETED", "gpus": gpus,
+               "cpus": 1, "started_at": time(start), "ended_at": time(start + hours)})
+    };
+    site.server.post_jobs((0..40).map(|id| job(id, 21.0 * DAY + f64::from(id % 3), 2.0, Some(1))));
+    site.server.post_jobs([job(40, 22.0 * DAY, 30.0, None)]);
+    assert_eq!(case_of(&site, "n03")["probation"]["clean_hours"], 4.0);
+}
+
+#[test]
+fn a_drain_belongs_to_a_closed_case_whose_finding_stands() {
+    let site = site_with(&["n03"]);
+    change(&site, &case_of(&site, "n03"), json!({"step": "confirmed"}));
+    site.server.post(
+        "/clusters/lab/nodes/n03/events",
+        json!({"kind": "drained", "note": "GPU ECC",
+        "at": chrono::Utc::now() + chrono::TimeDelta::seconds(2)}),
+    );
+    assert_eq!(site.list("cases").len(), 1);
 }

@@ -35,9 +35,10 @@ const CORRECTED: [(&str, &str, &str); 4] = [
     (
         "/clusters/alps/jobs/41/triage",
         "/reply",
-        "Hello,\n\nYour job 41 (wärme \"1\") on alps failed on 16 March 2025. The error is on line 3 of out:\n\n    \
-         srun: error: n002: task 1: Segmentation fault (core dumped)\n\nIt arose on the node n002. A node failed \
-         under the job.\n\nIt was our machine, not your job, and we are sorry. You can submit it again as it is.\n",
+        "Hello,\n\nYour job 41 (wärme \"1\") on alps failed on 16 March 2025: Segmentation fault. It was our machine, \
+         not your job, and we are sorry. A node failed under the job. The error arose on the node n002.\n\nYou can see \
+         it on line 3 of out:\n\n    srun: error: n002: task 1: Segmentation fault (core dumped)\n\nYou can submit it \
+         again as it is.\n",
     ),
 ];
 

@@ -159,3 +159,24 @@ fn the_link_in_a_mail_stops_it_without_a_sign_in() {
     let mails = smtp.wait_for(3)[1..].iter().map(|mail| plain(mail)).collect::<String>();
     assert_says(&mails, &["Subject: Your job 4 on", "Subject: Your job 5 on"]);
 }
+
+#[test]
+fn a_run_that_turns_out_to_be_another_is_not_told_of_twice() {
+    let smtp = Receiver::smtp();
+    let server = start(&smtp);
+    let task = killed("75_2", "u1");
+    let mut raw = task.clone();
+    raw["job_id"] = "77".into();
+    raw.as_object_mut().unwrap().remove("log");
+    server.post_jobs([&raw]);
+    server.post_jobs([&task]);
+    wait_until_waiting(&server, &["75_2"]);
+    let_time_pass(&server, 4);
+    wait_until_waiting(&server, &[]);
+
+    raw["job_alias"] = "75_2".into();
+    server.post_jobs([&raw]);
+    let_rounds_pass(&server);
+    assert_eq!(server.database.sql("select count(*) from runs"), ["1"]);
+    assert_eq!(server.database.sql("select settled::text from owner_notices"), ["true"]);
+}

@@ -135,6 +135,9 @@ fn a_nodes_line_is_told_without_the_process_that_it_names() {
         assert_says(&text, &["Xid 79", "0000:3b:00"]);
         assert_omits(&text, &[PRIVATE]);
     }
+    // Nor can it be spelled out by searching.
+    assert_eq!(listed(&server, "q=hus"), json!(["1"]));
+    assert_eq!(listed(&owner(&server, "u1"), "q=hus"), json!([]));
 }
 
 #[test]

@@ -5,6 +5,7 @@ import unittest
 from contextlib import ExitStack
 
 from cluster import Cluster
+from machine import until
 from server import CLUSTER
 
 NODES = [f"node{number:02}" for number in range(1, 9)]
@@ -51,3 +52,17 @@ class Blame(unittest.TestCase):
         report = cluster.server.text(f"/clusters/{CLUSTER}/reports/{days[0]}..{days[-1]}?format=json")
         totals = json.loads(report or "null")["totals"]
         self.assertEqual([totals[who]["failure_count"] for who in ("system", "users")], [24, 8])
+        victims = cluster.server.get("/credits/runs")["items"]
+        self.assertEqual(len(victims), 24)
+
+    def test_a_job_is_credited_its_part_of_a_node_that_no_job_has_filled(self) -> None:
+        cluster = Cluster(self.enterContext(ExitStack()), accounting=False)
+        job = cluster.submit("sleep 5; echo 'CUDA error: uncorrectable ECC error encountered'; exit 1", "-n1")
+        held = cluster.arrived(job)["cpus"]
+
+        def is_charged_its_part() -> bool | None:
+            (lost,) = cluster.server.get("/credits")["items"]
+            return lost["cpu_hours"] > 0 and round(lost["cpu_hours"] / lost["node_hours"]) == 4 or None
+
+        self.assertLess(held, 4)
+        until("the node's size", is_charged_its_part)

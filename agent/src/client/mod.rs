@@ -8,6 +8,7 @@ mod health;
 mod log;
 mod munge;
 mod node_log;
+mod node_sizes;
 
 use std::io::Read;
 use std::thread;

@@ -1,4 +1,4 @@
-//! Catches the jobs that the epilog or the polls missed, and records drains and returns.
+//! Catches the jobs that the epilog or the polls missed, and records drains, returns and nodes' sizes.
 
 use std::collections::HashSet;
 
@@ -74,7 +74,19 @@ impl Collector {
         let jobs = self.sweep_jobs(config, &mut progress);
         let events = self.sweep_events(config, &mut progress);
         write_json(&path, &progress)?;
+        // The next sweep states them again, and the outbox tells of a server that is away.
+        if let Err(error) = self.state_sizes(config) {
+            tracing::debug!("cannot state the nodes' sizes: {error:#}");
+        }
         jobs.and(events).and(paths)
+    }
+
+    fn state_sizes(&self, config: &Config) -> anyhow::Result<()> {
+        let sizes = slurm::node_sizes()?;
+        if !sizes.is_empty() {
+            self.client.put_node_sizes(self.settings.cluster.as_ref().unwrap_or(&config.cluster), &sizes)?;
+        }
+        Ok(())
     }
 
     fn remember_paths(&self, config: &Config) -> anyhow::Result<()> {

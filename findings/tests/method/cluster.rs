@@ -261,6 +261,7 @@ impl Cluster {
             kind: *kind,
             at: time(*at),
             signature: (*kind == EventKind::Fault).then_some(0),
+            component: None,
             unproven: false,
         });
         let schemes = names.iter().map(NodeName::scheme).unique().collect_vec();

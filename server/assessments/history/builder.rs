@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use rapsheet_findings::NodeSet;
 use rapsheet_findings::history::{Change, Event, Failure, History, Node, Run, Switch, Work};
+use rapsheet_findings::{Component, NodeSet};
 use rapsheet_ingest::job::EventKind;
 use sqlx::PgConnection;
 
@@ -162,7 +162,11 @@ impl<'a> Builder<'a> {
         let Some(node) = self.directory.index_of_name_id(row.name_id) else { return };
         let signature = match row.signature_id.zip(row.signature_title) {
             Some((id, title)) => Some(self.signature(&id, Some(&id), &title)),
-            None => row.note.map(|note| self.signature_of_note(&note)),
+            None => row
+                .note
+                .as_ref()
+                .filter(|_| row.kind == EventKind::Fault)
+                .map(|note| self.signature_of_note(note)),
         };
         self.history.events.push(Event {
             id: row.id,
@@ -170,6 +174,7 @@ impl<'a> Builder<'a> {
             kind: row.kind,
             at: row.at.timestamp(),
             signature,
+            component: row.note.as_deref().and_then(Component::named_in),
             unproven: row.unproven,
         });
     }

@@ -70,9 +70,9 @@ pub async fn approve(db: &PgPool, cluster: &Cluster, approval: &Approval, by: &s
              select * from credits_between($1, $2, $3) where is_due
          ), batch as (
              insert into credit_batches (cluster_id, approved_by, run_count, correction_count, node_hours, cpu_hours,
-                                         gpu_hours)
+                                         gpu_hours, span)
              select $1, $4, count(*) filter (where not is_correction), count(*) filter (where is_correction),
-                    sum(due_node_hours), sum(due_cpu_hours), sum(due_gpu_hours)
+                    sum(due_node_hours), sum(due_cpu_hours), sum(due_gpu_hours), tstzrange($2, greatest($2, least($3, now())), '[]')
              from due having count(*) > 0 returning id
          ), entries as (
              insert into credits (batch_id, run_id, job_id, user_name, account, at, cap_hours, node_cpus, node_gpus,

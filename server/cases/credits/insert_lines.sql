@@ -15,7 +15,9 @@ with wanted as (
     from credited group by run_id
 ), lost as (
     select r.id as run_id, r.cluster_id, r.job_id, r.user_name, coalesce(r.account, '') as account, r.at,
-           r.self_reported, terms.run_id is not null as was_credited, cap, held.*,
+           -- Only its own log says that a completed run lost anything.
+           r.self_reported or r.state is not distinct from 'COMPLETED' as self_reported,
+           terms.run_id is not null as was_credited, cap, held.*,
            least(elapsed, cap) as hours, coalesce(elapsed * r.node_count, 0) as held_hours,
            coalesce(terms.node_cpus, sizes.cpus, held.cpus / held.nodes) as node_cpus,
            coalesce(terms.node_gpus, sizes.gpus, held.gpus / held.nodes) as node_gpus
@@ -80,7 +82,9 @@ with wanted as (
 insert into credit_lines (run_id, cluster_id, at, is_lost, is_due, is_correction, self_reported, account, node_hours,
                           cpu_hours, gpu_hours, due_node_hours, due_cpu_hours, due_gpu_hours, job_id, user_name,
                           cap_hours, node_cpus, node_gpus, held_hours)
-select run_id, cluster_id, at, is_lost, is_due, was_credited and is_due, self_reported, account, node_hours,
-       cpu_hours, gpu_hours, due_node_hours, due_cpu_hours, due_gpu_hours, job_id, user_name, cap_hours, node_cpus,
-       node_gpus, held_hours
+select run_id, cluster_id, at, is_lost, is_due,
+       is_due and (was_credited or exists (select from credit_batches as batch
+                                           where batch.cluster_id = lines.cluster_id and batch.span @> lines.at)),
+       self_reported, account, node_hours, cpu_hours, gpu_hours, due_node_hours, due_cpu_hours, due_gpu_hours, job_id,
+       user_name, cap_hours, node_cpus, node_gpus, held_hours
 from lines where is_lost or is_due

@@ -2,6 +2,7 @@
 
 pub mod batches;
 pub mod lines;
+pub mod sizes;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -75,7 +76,7 @@ pub struct AccountCredit {
     /// What the next batch would credit: the hours that are not yet approved, and corrections.
     pub due: Hours,
     pub due_count: i64,
-    /// Approved runs, of this time or earlier, whose blame or facts have changed since.
+    /// Runs of this time or earlier that have changed, or fallen due, since a batch was approved for their time.
     pub correction_count: i64,
 }
 
@@ -94,7 +95,7 @@ pub struct RunCredit {
     pub is_due: bool,
     /// `due` puts right an earlier batch.
     pub is_correction: bool,
-    /// Its facts rest on its owner's word.
+    /// Its facts rest on its owner's word, or only its log says that it failed.
     pub self_reported: bool,
 }
 

@@ -5,11 +5,12 @@ with behind as (
     returning cluster_id
 ), sizes as materialized (
     select id,
-           (select max(cpus) from runs
-            where name_ids[1] = names.id and node_count = 1 and cpus > 0 and not self_reported) as cpus,
-           (select max(gpus) from runs
-            where name_ids[1] = names.id and node_count = 1 and gpus > 0 and not self_reported) as gpus
-    from names where cluster_id in (select cluster_id from behind)
+           greatest(stated.cpus, (select max(cpus) from runs where name_ids[1] = names.id and node_count = 1
+                                                               and cpus > 0 and not self_reported)) as cpus,
+           greatest(stated.gpus, (select max(gpus) from runs where name_ids[1] = names.id and node_count = 1
+                                                               and gpus > 0 and not self_reported)) as gpus
+    from names left join stated_node_sizes as stated on name_id = id
+    where cluster_id in (select cluster_id from behind)
 ), resized as (
     insert into node_sizes (name_id, cpus, gpus)
     select id, sizes.cpus, sizes.gpus from sizes left join node_sizes as known on name_id = id

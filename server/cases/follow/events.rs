@@ -292,7 +292,13 @@ impl Tracked {
         if self.has_lost_its_cause() {
             return action.at == record.began_at;
         }
-        let was_open = record.progress.closed_at.is_none_or(|closed| action.at <= closed);
+        if action.kind == EventKind::Drained && Component::differ(action.component(), self.components()) {
+            return false;
+        }
+        // Staff may close a case first, and drain its node afterwards.
+        let was_listed =
+            record.evidence.as_ref().is_some_and(|it| it.unlisted_at.is_none_or(|at| action.at <= at));
+        let was_open = was_listed || record.progress.closed_at.is_none_or(|closed| action.at <= closed);
         let Some(&(_, last_at)) = self.service.last.get(&action.node) else { return was_open };
         (was_open && self.trouble_at() > Some(last_at)) || (!is_maintenance && self.recurs_with(action))
     }

@@ -119,10 +119,6 @@ fn ids(signatures: &[SignatureName]) -> impl Iterator<Item = &String> {
     signatures.iter().filter_map(|signature| signature.id.as_ref())
 }
 
-fn components(finding: &Finding) -> Vec<Component> {
-    finding.signatures.iter().filter_map(|it| Component::named_in(&it.title)).sorted().dedup().collect()
-}
-
 impl Tracked {
     /// Whether a finding on some of its nodes is about its fault.
     fn is_about(&self, finding: &Finding, is_same_size: bool) -> bool {
@@ -137,7 +133,7 @@ impl Tracked {
         let has_same_error = ids(&finding.signatures).any(|id| known().contains(id));
         if !has_same_error
             && record.evidence.is_some()
-            && Component::differ(self.components(), components(finding))
+            && Component::differ(self.components(), finding.components())
         {
             return false;
         }
@@ -169,7 +165,7 @@ impl Tracked {
             is_offender: finding.verdict == Verdict::Offender,
             is_continuing: finding.status == Status::Continuing,
             signature_ids: ids(&finding.signatures).cloned().collect(),
-            components: components(finding),
+            components: finding.components(),
             job_count: finding.job_count,
             fault_count: finding.fault_count,
             node_hours_lost: finding.node_hours_lost.round(),

@@ -5,7 +5,7 @@
 
 mod events;
 mod findings;
-mod reasons;
+pub(super) mod reasons;
 mod stage;
 mod store;
 mod waves;

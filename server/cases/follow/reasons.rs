@@ -22,7 +22,11 @@ pub fn is_planned(note: &str) -> bool {
         Regex::new("(?i)maint|upgrad|updat|reimag|install|benchmark|reboot (asap|requested)")
             .expect("a valid pattern")
     });
-    PLANNED.is_match(note)
+    static FAULT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(s?xid|ecc|mce|errors?|fail\w*|fault[sy]?|bad|broken|dead|missing|crash\w*)\b")
+            .expect("a valid pattern")
+    });
+    PLANNED.is_match(note) && !FAULT.is_match(note)
 }
 
 /// Its words without their numbers, which a health check gives anew each time.
@@ -36,7 +40,14 @@ mod tests {
 
     #[test]
     fn a_reason_names_hardware_by_whole_words() {
-        for note in ["NHC: check_hw_ib failed", "GPU3 ECC", "Low RealMemory", "Not responding", "bad DIMM"] {
+        for note in [
+            "NHC: check_hw_ib failed",
+            "GPU3 ECC",
+            "Low RealMemory",
+            "Not responding",
+            "bad DIMM",
+            "Xid 79 after update",
+        ] {
             assert!(names_hardware(note), "{note}");
         }
         for note in

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
+use rapsheet_findings::Component;
 use sqlx::PgConnection;
 
 use super::{DRAIN_GRACE, Tracked};
@@ -53,7 +54,7 @@ pub async fn settle(
         (Some(since), _) => {
             let name_ids = name_ids(&mut case.nodes.iter());
             let needed_hours = needed_hours(db, case, &name_ids).await?;
-            let work = work(db, &name_ids, since, since + LONGEST_PROBATION, needed_hours).await?;
+            let work = work(db, case, &name_ids, since, since + LONGEST_PROBATION, needed_hours).await?;
             let Work { clean_jobs, clean_hours, passed_at, .. } = work;
             (Some(Probation { since, clean_jobs, clean_hours, needed_hours, passed_at }), work.jobs > 0)
         }
@@ -135,7 +136,7 @@ fn lapses_at(case: &Tracked, is_troubled: bool) -> Option<DateTime<Utc>> {
 /// A rare fault takes more work to rule out than one that struck every job.
 async fn needed_hours(db: &mut PgConnection, case: &Tracked, name_ids: &[i32]) -> Result<f64> {
     let Some(evidence) = &case.record.evidence else { return Ok(FEWEST_HOURS) };
-    let while_faulty = work(db, name_ids, evidence.first_seen, evidence.last_seen, 0.0).await?;
+    let while_faulty = work(db, case, name_ids, evidence.first_seen, evidence.last_seen, 0.0).await?;
     let gaps = (evidence.job_count + evidence.fault_count).saturating_sub(1).max(1);
     Ok((GAPS_TO_TELL * while_faulty.hours / gaps as f64).clamp(FEWEST_HOURS, MOST_HOURS).ceil())
 }
@@ -150,8 +151,10 @@ struct Work {
 }
 
 /// The runs on these names within a stretch of time, and when those that passed reached `needed` hours.
+/// An hour counts once, however many runs shared it.
 async fn work(
     db: &mut PgConnection,
+    case: &Tracked,
     name_ids: &[i32],
     from: DateTime<Utc>,
     to: DateTime<Utc>,
@@ -161,23 +164,34 @@ async fn work(
         Work,
         r#"with done as materialized (
                -- A run with no start counts as an hour.
-               select at, coalesce(date_part('epoch', at - started_at) / 3600, 1) as hours,
+               select coalesce(started_at, at - interval '1 hour') as began, at,
                       run_outcome(state, exit_code, exists (select from failures where run_id = runs.id)) = 'passed'
                           as is_clean
                from runs
                where name_ids && $1 and week_key(at) && week_keys($2, $3)
                  and coalesce(started_at, at) >= $2 and greatest(at, $3) = $3
+                 -- A run with no GPU does not test one. Some sites' accounting shows no run's GPUs.
+                 and not ($5 and cpus is not null and coalesce(gpus, 0) = 0
+                          and exists (select from runs where name_ids[1] = any($1) and node_count = 1 and gpus > 0
+                                                         and not self_reported))
+           ), added as (
+               select began, at, is_clean,
+                      greatest(date_part('epoch', at - greatest(began, max(at) over earlier)), 0) / 3600 as hours,
+                      greatest(date_part('epoch', at - greatest(began, max(at) filter (where is_clean) over earlier)), 0)
+                          / 3600 as clean_hours
+               from done window earlier as (order by began, at rows between unbounded preceding and 1 preceding)
            ), clean as (
-               select at, hours, sum(hours) over (order by at) as so_far from done where is_clean
+               select at, clean_hours, sum(clean_hours) over (order by began, at) as so_far from added where is_clean
            )
-           select (select count(*) from done) as "jobs!", (select coalesce(sum(hours), 0) from done) as "hours!",
-                  count(*) as "clean_jobs!", floor(coalesce(sum(hours), 0)) as "clean_hours!",
-                  min(at) filter (where so_far >= $4) as passed_at
+           select (select count(*) from done) as "jobs!", (select coalesce(sum(hours), 0) from added) as "hours!",
+                  count(*) as "clean_jobs!", floor(coalesce(sum(clean_hours), 0)) as "clean_hours!",
+                  min(at) filter (where so_far >= $4 and clean_hours > 0) as passed_at
            from clean"#,
         name_ids,
         from,
         to,
         needed,
+        case.components().into_iter().eq([Component::Gpu]),
     );
     Ok(query.fetch_one(db).await?)
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use itertools::Itertools;
+use rapsheet_findings::Component;
 use rapsheet_ingest::job::EventKind;
 use rapsheet_ingest::nodes::Hostlist;
 use serde::Serialize;
@@ -15,8 +16,9 @@ use super::{Tally, hours, median};
 use crate::base::error::Result;
 use crate::base::paging::MAX_INNER_LIST;
 use crate::base::period::Period;
+use crate::cases::follow::reasons::is_planned;
 use crate::cases::read::Case;
-use crate::cases::{FEW_NODES, Outcome};
+use crate::cases::{FEW_NODES, Outcome, Source};
 use crate::clusters::Cluster;
 use crate::nodes::Directory;
 
@@ -89,6 +91,7 @@ struct Episode {
     first_seen: DateTime<Utc>,
     last_seen: DateTime<Utc>,
     named_at: DateTime<Utc>,
+    components: Vec<Component>,
     /// The first moment after the last at which it stood.
     gone_at: Option<DateTime<Utc>>,
     later_runs: HashSet<i64>,
@@ -96,6 +99,7 @@ struct Episode {
 
 /// A repair or a clearing.
 struct Answer {
+    id: i64,
     node: usize,
     kind: EventKind,
     at: DateTime<Utc>,
@@ -113,27 +117,32 @@ pub async fn of(
         name_ids.iter().filter_map(|&id| directory.index_of_name_id(id)).collect()
     };
     let answers = sqlx::query!(
-        r#"select name_id, kind as "kind: EventKind", at from node_events
+        r#"select id, name_id, kind as "kind: EventKind", at from node_events
            where cluster_id = $1 and kind in ('repaired', 'cleared') and at >= $2 order by at"#,
         cluster.id,
         period.from,
     );
     let answers = answers.fetch_all(db).await?.into_iter().filter_map(|row| {
-        Some(Answer { node: directory.index_of_name_id(row.name_id)?, kind: row.kind, at: row.at })
+        Some(Answer {
+            id: row.id,
+            node: directory.index_of_name_id(row.name_id)?,
+            kind: row.kind,
+            at: row.at,
+        })
     });
     let answers = answers.collect_vec();
     let cases = cases.iter().map(|case| (case, nodes_of(&case.name_ids))).collect_vec();
     let mut holding = Holding::default();
     cases.iter().enumerate().for_each(|(place, (_, nodes))| holding.add(place, nodes));
-    let (episodes, standing) = episodes(replays, nodes_of);
+    let episodes = episodes(replays, nodes_of);
 
     let findings = episodes.iter().rev().map(|episode| {
-        let own = holding
+        let (others, own): (Vec<_>, Vec<_>) = holding
             .of(&episode.nodes)
             .map(|place| &cases[place])
             .filter(|(_, nodes)| is_alike(nodes, &episode.nodes))
             .map(|(case, _)| *case)
-            .collect_vec();
+            .partition(|case| is_for_something_else(case, &episode.components));
         let drains = own.iter().flat_map(|case| &case.record.progress.outages).map(|outage| outage.from);
         let drains = drains.filter(|&at| episode.is_answered_at(at)).sorted().collect_vec();
         let drained_at = drains.first().copied();
@@ -147,7 +156,7 @@ pub async fn of(
             drained_at,
             lead_hours: drained_at.filter(|&at| episode.named_at < at).map(|at| hours(episode.named_at, at)),
             jobs_killed_after_naming: episode.later_runs.len(),
-            outcome: episode.outcome(&own, &answers),
+            outcome: episode.outcome(&own, &others, &answers),
         }
     });
     let mut findings = findings.collect_vec();
@@ -156,9 +165,14 @@ pub async fn of(
         .iter()
         .flat_map(|(case, nodes)| case.hardware_outages().map(move |outage| (case, nodes, outage.from)));
     let drains = drains.filter(|&(.., at)| period.contains(at)).collect_vec();
-    let unforeseen = drains.iter().filter(|&&(_, nodes, at)| {
+    let unforeseen = drains.iter().filter(|&&(case, nodes, at)| {
         let before = replays.partition_point(|replay| replay.at < at).checked_sub(1);
-        before.is_none_or(|moment| standing[moment].is_disjoint(nodes))
+        let standing = before.into_iter().flat_map(|moment| replays[moment].findings.iter());
+        // A larger finding is too vague to act on.
+        let mut standing = standing.filter(|it| it.name_ids.len() <= FEW_NODES);
+        !standing.any(|it| {
+            !nodes_of(&it.name_ids).is_disjoint(nodes) && !is_for_something_else(case, &it.components)
+        })
     });
     let unforeseen = unforeseen.map(|&(case, _, at)| UnforeseenDrain {
         case_id: case.id,
@@ -186,6 +200,15 @@ pub async fn of(
     })
 }
 
+/// Whether staff opened it by a drain for planned work, or for other hardware than a finding's.
+fn is_for_something_else(case: &Case, components: &[Component]) -> bool {
+    let record = &case.record;
+    record.source == Source::Event
+        && record.evidence.is_none()
+        && (is_planned(&record.reason)
+            || Component::differ(Component::named_in(&record.reason), components.iter().copied()))
+}
+
 /// Two groups of a few nodes that overlap, or two larger ones that mostly do.
 fn is_alike(a: &Nodes, b: &Nodes) -> bool {
     let larger = a.len().max(b.len());
@@ -195,21 +218,12 @@ fn is_alike(a: &Nodes, b: &Nodes) -> bool {
     }
 }
 
-/// The findings in the order of their naming, and for each moment the nodes that were named closely enough
-/// to act on.
-fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> (Vec<Episode>, Vec<Nodes>) {
-    let (mut episodes, mut standing) = (Vec::<Episode>::new(), Vec::new());
+/// The findings in the order of their naming.
+fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> Vec<Episode> {
+    let mut episodes = Vec::<Episode>::new();
     let mut holding = Holding::default();
     for replay in replays {
         let sightings = replay.findings.iter().map(|it| (it, nodes_of(&it.name_ids))).collect_vec();
-        standing.push(
-            sightings
-                .iter()
-                .filter(|(_, nodes)| nodes.len() <= FEW_NODES)
-                .flat_map(|(_, nodes)| nodes)
-                .copied()
-                .collect(),
-        );
         let pairs = sightings.iter().enumerate().flat_map(|(index, (sighting, nodes))| {
             let fits = holding.of(nodes).map(|place| (place, &episodes[place]));
             fits.filter_map(move |(place, episode)| Some((episode.fit(sighting, nodes)?, place, index)))
@@ -236,13 +250,14 @@ fn episodes(replays: &[Replay], nodes_of: impl Fn(&[i32]) -> Nodes) -> (Vec<Epis
                     first_seen: sighting.first_seen,
                     last_seen: sighting.last_seen,
                     named_at: replay.at,
+                    components: sighting.components.clone(),
                     gone_at: None,
                     later_runs: HashSet::new(),
                 }),
             }
         }
     }
-    (episodes, standing)
+    episodes
 }
 
 impl Episode {
@@ -260,6 +275,7 @@ impl Episode {
             self.later_runs.clear();
         }
         (self.nodes, self.last_seen, self.gone_at) = (nodes, sighting.last_seen, None);
+        self.components.clone_from(&sighting.components);
         let later = sighting.runs.iter().filter(|&&(_, ended)| ended > self.named_at);
         self.later_runs.extend(later.map(|&(run, _)| run));
     }
@@ -269,7 +285,7 @@ impl Episode {
     }
 
     /// That of its case, where it had one. Imported history has only the events.
-    fn outcome(&self, cases: &[&Case], answers: &[Answer]) -> Outcome {
+    fn outcome(&self, cases: &[&Case], others: &[&Case], answers: &[Answer]) -> Outcome {
         let is_its_own = |case: &&&Case| {
             let evidence = case.record.evidence.as_ref();
             evidence.is_some_and(|it| it.first_seen <= self.last_seen && self.first_seen <= it.last_seen)
@@ -278,6 +294,7 @@ impl Episode {
             return outcome;
         }
         let answers = answers.iter().filter(|it| self.nodes.contains(&it.node) && self.is_answered_at(it.at));
+        let answers = answers.filter(|it| !others.iter().any(|case| case.has_event(it.id)));
         let firsts = answers.unique_by(|answer| answer.node).counts_by(|answer| answer.kind);
         let [repaired, cleared] =
             [EventKind::Repaired, EventKind::Cleared].map(|kind| firsts.get(&kind).copied().unwrap_or(0));
@@ -303,11 +320,12 @@ mod tests {
                 name_ids: (first..=last).collect(),
                 first_seen: time(0),
                 last_seen: time(day),
+                components: Vec::new(),
                 runs: Vec::new(),
             };
             Replay { at: time(day), findings: Json(ranges.iter().map(sighting).collect()) }
         });
-        let (found, _) = episodes(&replays.collect_vec(), |ids| ids.iter().map(|&id| id as usize).collect());
+        let found = episodes(&replays.collect_vec(), |ids| ids.iter().map(|&id| id as usize).collect());
         let found = found
             .iter()
             .map(|it| (*it.nodes.first().unwrap(), it.nodes.len(), (it.named_at - time(0)).num_days()));

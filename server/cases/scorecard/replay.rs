@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Days, NaiveDate, SubsecRound, TimeDelta, Utc};
 use itertools::{Itertools, chain};
+use rapsheet_findings::Component;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
@@ -32,6 +33,8 @@ pub struct Sighting {
     pub name_ids: Vec<i32>,
     pub first_seen: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,
+    #[serde(default)]
+    pub components: Vec<Component>,
     /// The failed runs behind it that may be new since the moment before.
     pub runs: Vec<(i64, DateTime<Utc>)>,
 }
@@ -188,6 +191,7 @@ impl Sighting {
                 .collect(),
             first_seen: finding.first_seen,
             last_seen: finding.last_seen,
+            components: finding.components(),
             runs: recent.map(|run| (run.run_id, run.at)).collect(),
         }
     }

@@ -85,7 +85,7 @@ impl Reach {
         let named = given(&filter.cluster);
         named.map_or(Ok(()), |cluster| owner.require_cluster(cluster))?;
         let cluster = named.or(owner.cluster.as_ref().map(ClusterName::as_str)).map(String::from);
-        let filter = Filter { cluster, user: Some(owner.user.clone()), ..filter.clone() };
+        let filter = Filter { cluster, user: Some(owner.user.clone()), is_owners: true, ..filter.clone() };
         let mut jobs = match blame::jobs(sources, &filter, paging, recency).await {
             // A signature's id spells out an error, so a 404 would tell whether anyone has met that.
             Err(Error::NotFound(_)) if given(&filter.signature).is_some() => nothing,
@@ -139,7 +139,7 @@ impl Owner {
 #[rustfmt::skip]
 fn asks_only_of_the_run(filter: &Filter) -> bool {
     matches!(filter, Filter {
-        finding: None, days: None, cited: None,
+        finding: None, days: None, cited: None, is_owners: _,
         cluster: _, from: _, to: _, job: _, user: _, name: _, partition: _, account: _, node: _, origin: _,
         state: _, failed: _, finished: _, domain: _, blame: _, signature: _, variant: _, q: _, sort: _,
     })

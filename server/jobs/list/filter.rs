@@ -68,6 +68,10 @@ pub struct Filter {
     #[serde(skip)]
     #[param(ignore)]
     pub cited: Option<Vec<i64>>,
+    /// Keeps `q` and `variant` from the lines of nodes' logs, which may name anyone's process.
+    #[serde(skip)]
+    #[param(ignore)]
+    pub is_owners: bool,
 }
 
 impl Filter {
@@ -127,6 +131,7 @@ impl Filter {
             signature_ids,
             variant: owned(&self.variant),
             words: owned(&self.q),
+            needs_own_log: self.is_owners && given(&self.q).or(given(&self.variant)).is_some(),
         };
         Ok((filter, title))
     }

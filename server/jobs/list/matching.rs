@@ -42,6 +42,8 @@ pub struct Conditions {
     pub variant: Option<String>,
     /// Each starts a word of its cause.
     pub words: Option<String>,
+    /// Its cause is in one of its own logs.
+    pub needs_own_log: bool,
 }
 
 /// A column of the job list.
@@ -317,6 +319,9 @@ impl Conditions {
         if let Some(words) = &self.words {
             // In a subquery the planner takes the words for rare, and so always uses their index.
             sql.push(" and words(f.cause_text) @@ (select word_starts(").push_bind(words).push("))");
+        }
+        if self.needs_own_log {
+            sql.push(" and f.cause_file is not null");
         }
         if let Some(ids) = &self.origin_ids {
             sql.push(" and originates_on(f, ").push_bind(ids).push(")");

@@ -45,6 +45,7 @@ fn documented_routes() -> OpenApiRouter<App> {
         .merge(nodes::events::routes())
         .merge(nodes::changes::routes())
         .merge(nodes::logs::routes())
+        .merge(nodes::sizes::routes())
         .merge(nodes::topology::routes())
         .merge(assessments::routes())
         .merge(cases::routes())

@@ -7,6 +7,7 @@ mod hosts;
 mod outages;
 mod pattern;
 mod queue;
+mod sizes;
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -20,6 +21,7 @@ pub use outages::{current_outages, outages_since};
 pub use pattern::Symbols;
 pub use queue::{ended_jobs, queued_jobs, running_jobs, started_jobs};
 use rapsheet_ingest::job::{ClusterName, JobRecord};
+pub use sizes::node_sizes;
 
 use super::ending::Launch;
 

@@ -4,4 +4,5 @@ pub mod aliases;
 pub mod changes;
 pub mod events;
 pub mod logs;
+pub mod sizes;
 pub mod topology;
