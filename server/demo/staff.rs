@@ -29,7 +29,7 @@ pub async fn act(cases: &Cases, cluster: &Cluster) -> Result<()> {
     let changes =
         handled.iter().filter(|case| case.stage == Stage::Out || case.probation.is_some()).map(|case| {
             let change = Change {
-                owner: Some(if case.stage == Stage::Out { "mara" } else { "tomas" }.into()),
+                owner: Some(if case.stage == Stage::Out { "staff1" } else { "staff2" }.into()),
                 ticket: Some(format!("https://vendor.example.org/cases/{}", 48_200 + case.id)),
                 replaced: (case.stage == Stage::Closed && case.reason.contains("GPU"))
                     .then(|| "GPU and riser".into()),

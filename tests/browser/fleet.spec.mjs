@@ -79,10 +79,10 @@ test("a mistyped node is created only on request, and an event is deleted only o
   await page.waitForURL("**/nodes/m007*");
 
   page.once("dialog", (dialog) => dialog.dismiss());
-  await page.getByRole("button", { name: "Delete" }).click();
+  await page.getByRole("button", { name: "Delete", exact: true }).click();
   assert.equal((await site.api("GET", "/clusters/vale/events")).items.length, 1);
   page.once("dialog", (dialog) => dialog.accept());
-  await page.getByRole("button", { name: "Delete" }).click();
+  await page.getByRole("button", { name: "Delete", exact: true }).click();
   await page.getByText("Nothing has been recorded.").waitFor();
 });
 

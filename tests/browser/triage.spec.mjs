@@ -59,7 +59,7 @@ test("a ticket leads to its job, the node, a drain and the exclude list", async 
   await go(page, link(page, "72"));
   await assertAccessible(page);
   await button(page, "Copy reply").click();
-  assert.match(await clipboard(page), /Your job 72 .* line 501 of job\.log[^]*node n02/);
+  assert.match(await clipboard(page), /Your job 72 .* node n02[^]*line 501 of job\.log/);
 
   await go(page, page.locator("#origin").getByRole("link", { name: "n02" }));
   await page.locator("select[name=kind]").selectOption("drained");

@@ -62,7 +62,7 @@ class Blame(unittest.TestCase):
 
         def is_charged_its_part() -> bool | None:
             (lost,) = cluster.server.get("/credits")["items"]
-            return lost["cpu_hours"] > 0 and round(lost["cpu_hours"] / lost["node_hours"]) == 4 or None
+            return (lost["cpu_hours"] > 0 and round(lost["cpu_hours"] / lost["node_hours"]) == 4) or None
 
         self.assertLess(held, 4)
         until("the node's size", is_charged_its_part)

@@ -46,7 +46,7 @@ class Why(unittest.TestCase):
     def serve(cls, name: str, socket: Path, *options: str) -> str:
         """Starts one more server on the lab's database, which takes MUNGE credentials."""
         machine, port = cls.cluster.machine, free_port()
-        command = [machine.binary, "serve", f"--listen=127.0.0.1:{port}", f"--munge-clusters={CLUSTER}"]
+        command = [str(machine.binary), "serve", f"--listen=127.0.0.1:{port}", f"--munge-clusters={CLUSTER}"]
         [database] = re.findall(r"database_url=(\S+)", machine.log("server"))
         server = machine.start(name, *command, f"--munge-socket={socket}", *options, DATABASE_URL=database)
         until(name, lambda: server.poll() is not None or is_listening(port))
