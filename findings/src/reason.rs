@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use crate::history::{MINUTE, Run, Time};
-use crate::model::{Explanation, Mode, PartKind, exposure_within};
+use crate::model::{Explanation, Mode, PartKind, Symptom};
 use crate::observation::Observation;
 use crate::trouble::{Analysis, Trouble};
 use crate::wording::{average, count};
@@ -111,9 +111,7 @@ impl Case<'_> {
         } else {
             format!("since {}", history.date(finding.first_seen))
         };
-        let peers = self.peers_average(since).map_or(String::new(), |peers| {
-            format!("; for as much work, its peers average {} of these", average(peers))
-        });
+        let peers = self.peers(since).unwrap_or_default();
         match finding.pattern {
             Pattern::Loud => format!("{failures} {work}{users}{peers}."),
             Pattern::Disguised => format!("{failures} arose here {work}{users}{peers}."),
@@ -132,7 +130,11 @@ impl Case<'_> {
 
     fn location(&self) -> String {
         let (history, nodes) = (self.analysis.scope.history, count(self.finding.nodes.len(), "node"));
+        let part = &self.analysis.evidence.parts[self.trouble.explanations[0].episode.part];
         match &self.trouble.part {
+            PartKind::Place(place) if self.finding.nodes.len() < part.nodes.len() => {
+                format!("on {nodes} of {} {}", place.level, place.label)
+            }
             PartKind::Node(_) if self.finding.nodes.len() == 1 => "here".into(),
             PartKind::Place(place) => format!("on the {nodes} of {} {}", place.level, place.label),
             PartKind::Change(change) => {
@@ -164,26 +166,30 @@ impl Case<'_> {
     }
 
     /// How many such errors other nodes have for as much work. A few pasted logs cannot say.
-    fn peers_average(&self, since: Time) -> Option<f64> {
-        let (analysis, nodes) = (self.analysis, &self.trouble.nodes);
-        let (scope, evidence) = (analysis.scope, analysis.evidence);
-        let alike = evidence
-            .symptoms
-            .iter()
-            .filter(|s| !s.is_repeat && self.finding.signatures.contains(&s.error.signature));
-        let touches = alike.map(|symptom| scope.observations[symptom.observation].touches());
-        let touches = touches.filter(|touches| touches.shared_with(nodes) == 0);
-        let elsewhere: usize = touches.map(|touches| touches.len()).sum();
+    fn peers(&self, since: Time) -> Option<String> {
+        let (scope, evidence, nodes) = (self.analysis.scope, self.analysis.evidence, &self.trouble.nodes);
+        let observation = |symptom: &Symptom| &scope.observations[symptom.observation];
+        let elsewhere = evidence.symptoms.iter().filter(|symptom| {
+            self.finding.signatures.contains(&symptom.error.signature)
+                && observation(symptom).touches().shared_with(nodes) == 0
+        });
+        let (repeats, firsts): (Vec<_>, Vec<_>) = elsewhere.partition(|symptom| symptom.is_repeat);
+        let struck: usize = firsts.iter().map(|symptom| observation(symptom).touches().len()).sum();
         let other_nodes = scope.fleet_size.checked_sub(nodes.len()).filter(|&others| others > 0)?;
-        let stretch = since..scope.window.to + 1;
-        let node_hours = |run: &&Run| {
-            exposure_within(run, Mode::WhileRunning, &stretch) * run.nodes.shared_with(nodes) as f64
+        let node_hours = |since: Time| -> f64 {
+            let runs = self.runs.iter().filter(|run| run.times.ended >= since);
+            runs.map(|run| run.times.hours() * run.nodes.shared_with(nodes) as f64).sum()
         };
-        let here: f64 = self.runs.iter().map(node_hours).sum();
-        let others = evidence.voices.node_hours() - here;
-        if scope.sees_all_work && here > 0.0 && others > 0.0 {
-            return Some(elsewhere as f64 * here / others);
-        }
-        scope.knows_fleet_size.then(|| (elsewhere * nodes.len()) as f64 / other_nodes as f64)
+        let (here, others) = (node_hours(since), evidence.voices.node_hours() - node_hours(Time::MIN));
+        let (basis, expected) = if scope.sees_all_work && here > 0.0 && others > 0.0 {
+            ("for as much work, ", struck as f64 * here / others)
+        } else {
+            ("", scope.knows_fleet_size.then(|| (struck * nodes.len()) as f64 / other_nodes as f64)?)
+        };
+        // A failure that names no node is one failure, however many of these nodes its job had.
+        let inside: usize = self.observations.iter().map(|o| o.touches().shared_with(nodes).max(1)).sum();
+        let expected = average(expected * self.observations.len() as f64 / inside as f64);
+        let reruns = if repeats.is_empty() { "" } else { ", reruns aside" };
+        Some(format!("; {basis}its peers average {expected} of these{reruns}"))
     }
 }

@@ -19,9 +19,16 @@ use crate::{Component, NodeSet, Verdict};
 /// The log odds that a suspect needs, and an offender, a region or an incident.
 const LIKELY: f64 = 1.75;
 const SURE: f64 = 4.5;
+/// Three hardware errors are worth a look once the fault is likelier than not.
+const LOUD: f64 = 0.5;
 /// The share that a suspect and an offender must have in their typical victim.
 const LIKELY_EXCESS: f64 = 0.55;
 const SURE_EXCESS: f64 = 0.7;
+/// So many voices that report one kind of error are no coincidence.
+const AGREEING: usize = 3;
+/// The votes that it takes to accuse a few nodes together, and many where only the votes say which.
+const FEWEST_FOR_A_GROUP: usize = 5;
+const FEWEST_FOR_A_GUESS: usize = 10;
 /// An offender holds this share of the suspicion alone.
 const SINGLED_OUT: f64 = 0.9;
 /// The chance that a fault ends when its node is drained and returned.
@@ -88,7 +95,7 @@ impl<'a> Analysis<'a> {
             };
             Trouble { part, nodes: explanation.nodes.clone(), explanations: vec![explanation], standing }
         });
-        let troubles = analysis.join_same_nodes(analysis.join_spreading(troubles.collect()));
+        let troubles = analysis.join_same(analysis.join_spreading(troubles.collect()));
         for (index, trouble) in troubles.iter().enumerate().filter(|(_, t)| t.standing != Sureness::Possible)
         {
             for observation in analysis.observations_of(&trouble.explanations) {
@@ -142,46 +149,57 @@ impl<'a> Analysis<'a> {
 
     /// Whether the victims up to some time were enough to list it.
     fn is_likely(&self, explanation: &Explanation, at: Time) -> bool {
-        let (known, later): (Vec<&Victim>, Vec<&Victim>) =
+        let (votes, later): (Vec<&Victim>, Vec<&Victim>) =
             explanation.votes().partition(|victim| self.observation(victim).at <= at);
         // On average the work between two victims takes back one of what each adds.
         let log_odds =
             explanation.log_odds - later.iter().map(|victim| (victim.gain - 1.0).max(0.0)).sum::<f64>();
-        let voice = |victim: &&Victim| match victim.voice {
-            // Where one account runs everything, nobody else could report the machine's errors.
-            Some(Voice::Program(_)) if self.observation(victim).caused_by == CausedBy::Machine => {
-                Some(Voice::Alone(victim.symptom))
-            }
-            voice => voice,
+        let (episode, is_wide) = (&explanation.episode, explanation.nodes.len() > LARGEST_GROUP);
+        let (is_agreed, is_alone) = (self.agreeing_voices(&votes) >= AGREEING, explanation.nodes.len() == 1);
+        let is_hardware = votes.iter().all(|victim| self.symptom(victim).kind == Kind::Hardware);
+        let needed = match self.evidence.parts[episode.part].kind {
+            // The first victims of a few bad nodes also fit many sound ones around them.
+            PartKind::Node(_) | PartKind::Place(_) if is_wide && votes.len() < FEWEST_FOR_A_GUESS => None,
+            PartKind::Node(_) if !is_wide => match votes.len() {
+                1.. if episode.is_relapse => Some(LIKELY),
+                3.. if is_hardware && is_alone => Some(LOUD),
+                count if is_hardware && count >= self.fewest_votes() => Some(LIKELY),
+                count if is_agreed && (is_alone || count >= FEWEST_FOR_A_GROUP) => Some(LIKELY),
+                // A few errors that programs also make must be surer.
+                3.. => Some(self.sure_from(explanation)),
+                _ => None,
+            },
+            _ => is_agreed.then_some(SURE),
         };
-        let voices = || known.iter().map(voice).unique().count();
-        // Programs that crash, each in its own way, have nothing in common but the hour.
-        let agreeing = || {
-            let likeness = |symptom: &Symptom| {
-                (symptom.kind, (symptom.kind == Kind::Crash).then_some(symptom.error.signature))
+        needed.is_some_and(|needed| log_odds >= needed) && episode.excess >= LIKELY_EXCESS
+    }
+
+    /// A node that only ever failed in company needs more, since a neighbour's luck can frame it.
+    fn sure_from(&self, explanation: &Explanation) -> f64 {
+        let is_named = explanation.votes().any(|victim| self.observation(victim).touches().len() == 1);
+        if is_named { SURE } else { 2.0 * SURE }
+    }
+
+    /// The most voices that report one kind of error.
+    fn agreeing_voices(&self, votes: &[&Victim]) -> usize {
+        let said = votes.iter().map(|victim| {
+            let symptom = self.symptom(victim);
+            let voice = match victim.voice {
+                // Where one account runs everything, nobody else could report the machine's errors.
+                Some(Voice::Program(_)) if self.observation(victim).caused_by == CausedBy::Machine => {
+                    Some(Voice::Alone(victim.symptom))
+                }
+                voice => voice,
             };
-            let said = known.iter().map(|victim| (likeness(self.symptom(victim)), voice(victim))).unique();
-            said.counts_by(|said| said.0).into_values().max().unwrap_or(0)
-        };
-        let is_hardware = || known.iter().all(|victim| self.symptom(victim).kind == Kind::Hardware);
-        let (episode, is_alone) = (&explanation.episode, explanation.nodes.len() == 1);
-        let (least, fewest_votes, fewest_voices) = match self.evidence.parts[episode.part].kind {
-            PartKind::Cluster => (SURE, 3, 3),
-            PartKind::Place(_) | PartKind::Change(_) => (SURE, 3, 2),
-            // So many nodes may yet be told apart, and all but one of them are sound.
-            PartKind::Node(_) if explanation.nodes.len() > LARGEST_GROUP => (SURE, 10, 2),
-            PartKind::Node(_) if episode.is_relapse => (LIKELY, 1, 1),
-            // Three hardware errors are worth a look once the fault is likelier than not.
-            PartKind::Node(_) if is_hardware() && is_alone && known.len() >= 3 => (0.0, 3, 1),
-            PartKind::Node(_) if is_hardware() => (LIKELY, 2, 1),
-            // A few errors that programs also make must be surer.
-            PartKind::Node(_) if is_alone && (known.len() < 5 || voices() < 2) => (SURE, 3, 1),
-            PartKind::Node(_) => (LIKELY, 5, 1),
-        };
-        episode.excess >= LIKELY_EXCESS
-            && log_odds >= least
-            && known.len() >= fewest_votes
-            && agreeing() >= fewest_voices
+            // Programs that crash, each in its own way, have nothing in common but the hour.
+            ((symptom.kind, (symptom.kind == Kind::Crash).then_some(symptom.error.signature)), voice)
+        });
+        said.unique().counts_by(|said| said.0).into_values().max().unwrap_or(0)
+    }
+
+    /// Where passing jobs are not uploaded, no clean work can ever speak for a node, and little else against it.
+    fn fewest_votes(&self) -> usize {
+        if self.scope.sees_all_work { 3 } else { 2 }
     }
 
     /// Many nodes that begin to fail alike at one time share something, although nothing says what.
@@ -227,37 +245,48 @@ impl<'a> Analysis<'a> {
         joined
     }
 
-    fn join_same_nodes(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
+    fn join_same(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
         let mut joined = Vec::<Trouble>::new();
         for trouble in troubles
             .into_iter()
             .sorted_by(|a, b| b.standing.cmp(&a.standing).then(b.log_odds().total_cmp(&a.log_odds())))
         {
-            let is_same = |other: &&mut Trouble| {
-                match (other.standing, trouble.standing) {
-                    (Sureness::Likely, Sureness::Likely) => other.nodes == trouble.nodes,
-                    // An outage kills both the jobs that run and those that start.
-                    (Sureness::Incident, Sureness::Incident) => {
-                        other.explanations.iter().any(|explanation| {
-                            let (a, b) = (self.stretch(explanation), self.stretch(&trouble.explanations[0]));
-                            a.start <= b.end + HOUR && b.start <= a.end + HOUR
-                        })
-                    }
-                    (Sureness::Incident, _) => self.lies_within(&trouble, other),
-                    _ => false,
+            match joined.iter_mut().find(|stronger| self.belongs_to(&trouble, stronger)) {
+                Some(same) => {
+                    same.nodes = same.nodes.iter().chain(trouble.nodes.iter()).collect();
+                    same.explanations.extend(trouble.explanations);
                 }
-            };
-            match joined.iter_mut().find(is_same) {
-                Some(same) => same.explanations.extend(trouble.explanations),
                 None => joined.push(trouble),
             }
         }
         joined
     }
 
-    /// Whether most of a trouble's victims show an incident's errors, at its time. The nodes that are
-    /// free take most of an outage's new jobs, and so seem to be worse than the rest.
-    fn lies_within(&self, trouble: &Trouble, incident: &Trouble) -> bool {
+    fn belongs_to(&self, trouble: &Trouble, stronger: &Trouble) -> bool {
+        let is_at_launch = |trouble: &Trouble| trouble.explanations[0].episode.mode == Mode::AtLaunch;
+        match (stronger.standing, trouble.standing) {
+            // An outage kills both the jobs that run and those that start.
+            (Sureness::Incident, Sureness::Incident) => stronger.explanations.iter().any(|explanation| {
+                let (a, b) = (self.stretch(explanation), self.stretch(&trouble.explanations[0]));
+                a.start <= b.end + HOUR && b.start <= a.end + HOUR
+            }),
+            (Sureness::Incident, _) => self.lies_within(trouble, stronger),
+            (Sureness::Likely, Sureness::Likely) => match stronger.part {
+                _ if stronger.nodes == trouble.nodes => true,
+                // What a place shares may take other nodes of it down each time.
+                PartKind::Place(_) => stronger.part == trouble.part,
+                PartKind::Cluster => {
+                    is_at_launch(stronger) && is_at_launch(trouble) && self.lies_within(trouble, stronger)
+                }
+                _ => false,
+            },
+            _ => false,
+        }
+    }
+
+    /// Whether most of a trouble's victims show a wider one's errors, at its time. Among the many nodes of an
+    /// outage or a rollout, some always seem to be worse than the rest.
+    fn lies_within(&self, trouble: &Trouble, wider: &Trouble) -> bool {
         let symptoms = |trouble: &'_ Trouble| {
             trouble
                 .explanations
@@ -266,7 +295,7 @@ impl<'a> Analysis<'a> {
                 .map(|victim| self.symptom(victim))
                 .collect_vec()
         };
-        let (own, theirs) = (symptoms(trouble), symptoms(incident));
+        let (own, theirs) = (symptoms(trouble), symptoms(wider));
         let (from, to) = theirs.iter().map(|symptom| symptom.at).minmax().into_option().unwrap_or_default();
         let errors: HashSet<_> = theirs.iter().map(|symptom| symptom.error.signature).collect();
         let within = own.iter().filter(|symptom| {
@@ -373,11 +402,10 @@ impl<'a> Analysis<'a> {
                 && (symptom.run.is_some() || symptom.kind == Kind::Hardware)
         };
         let is_sure = |explanation: &&Explanation| {
-            let fewest = if self.scope.sees_all_work { 3 } else { 2 };
-            explanation.log_odds >= SURE
+            explanation.log_odds >= self.sure_from(explanation)
                 && explanation.episode.excess >= SURE_EXCESS
                 && explanation.coverage >= SINGLED_OUT
-                && explanation.votes().filter(is_firm).count() >= fewest
+                && explanation.votes().filter(is_firm).count() >= self.fewest_votes()
         };
         if trouble.is_shared() {
             Verdict::Region

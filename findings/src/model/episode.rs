@@ -49,7 +49,7 @@ impl Scan<'_> {
     /// Finds the victims, with the errors of the whole episode in hand.
     pub(super) fn episode(&self, fault: Fault, attempt: &Attempt) -> Episode {
         let votes = self.votes_for(fault.mode);
-        let weigh = |errors: &Errors, vote: &Vote, own| {
+        let weigh = |errors: &Errors, vote: &Vote, own: f64| {
             fault.weigh(vote, errors.chance(fault.mode, vote, own), vote.chance.elsewhere)
         };
         let core = &votes[attempt.votes.clone()];
@@ -62,39 +62,38 @@ impl Scan<'_> {
         }
 
         // The first victims said little until the later ones had shown the fault's errors.
+        let all = self.votes.iter().filter(|vote| fault.mode.could_kill(vote)).collect_vec();
+        let in_core = |position: usize| core.binary_search_by_key(&position, |vote| vote.position).ok();
+        // No failure is to be explained by its own error, or by that of the one which it repeats.
+        let weigh_any = |vote: &Vote| {
+            let first = in_core(vote.repeats.unwrap_or(vote.position));
+            let first = first.filter(|&first| core[first].symptom.error == vote.symptom.error);
+            weigh(&errors, vote, first.map_or(0.0, |first| shares[first]))
+        };
         let reach = |from: usize, outwards: &mut dyn Iterator<Item = usize>| {
-            let exposure = |nth: usize| self.timeline.before[votes[nth].position][fault.mode as usize];
+            let exposure = |nth: usize| self.timeline.before[all[nth].position][fault.mode as usize];
             let is_one_service = |&nth: &usize| {
-                let (a, b) = (votes[nth.min(from)].symptom.at, votes[nth.max(from)].symptom.at);
+                let (a, b) = (all[nth.min(from)].symptom.at, all[nth.max(from)].symptom.at);
                 !self.repairs.iter().any(|repair| (a..b).contains(repair))
             };
             let scores = outwards.take_while(is_one_service).scan(0.0, |gain, nth| {
-                *gain += weigh(&errors, votes[nth], 0.0).factor.ln();
+                *gain += all[nth].own_weight * weigh_any(all[nth]).factor.ln();
                 Some((nth, *gain - fault.hazard() * (exposure(nth) - exposure(from)).abs()))
             });
             let better = scores.take_while(|&(_, score)| score > -10.0).filter(|&(_, score)| score > 0.0);
             better.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(from, |(nth, _)| nth)
         };
-        let first = reach(attempt.votes.start, &mut (0..attempt.votes.start).rev());
-        let last = reach(attempt.votes.end - 1, &mut (attempt.votes.end..votes.len()));
+        let [first, last] = [core[0], core[core.len() - 1]]
+            .map(|end| all.partition_point(|vote| vote.position < end.position));
+        let (first, last) = (reach(first, &mut (0..first).rev()), reach(last, &mut (last + 1..all.len())));
 
-        let mut victims = Vec::new();
-        for (nth, vote) in votes.iter().enumerate().take(last + 1).skip(first) {
-            let (gain, own) = match nth.checked_sub(attempt.votes.start) {
-                Some(nth) if nth < core.len() => (attempt.gains[nth], shares[nth]),
-                _ => (0.0, 0.0),
-            };
-            let share = weigh(&errors, vote, own).share;
-            let symptom = self.part.symptoms[vote.position] as usize;
-            victims.push(Victim { symptom, share, gain, voice: Some(vote.voice) });
-            victims.extend(vote.repeats.iter().map(|&symptom| Victim {
-                symptom,
-                share,
-                gain: 0.0,
-                voice: None,
-            }));
-        }
-        let victims = victims.into_iter().sorted_by_key(|victim| victim.symptom).collect();
+        let victims = all[first..=last].iter().map(|vote| Victim {
+            symptom: self.part.symptoms[vote.position] as usize,
+            share: weigh_any(vote).share,
+            gain: in_core(vote.position).map_or(0.0, |nth| attempt.gains[nth]),
+            voice: vote.repeats.is_none().then_some(vote.voice),
+        });
+        let victims = victims.collect();
         let strict = core.iter().zip(&shares).map(|(vote, &own)| {
             fault.weigh(vote, errors.chance(fault.mode, vote, own), vote.chance.so_far).share
         });

@@ -1,25 +1,31 @@
 //! What a part may suffer from, and what is assumed of faults before any evidence.
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::parts::{Level, PartKind};
 use super::symptoms::{Age, Error, KINDS};
 use super::timeline::LAUNCH_STRAIN;
 use super::votes::Vote;
-use super::{LAUNCH, Symptom};
+use super::{Kind, LAUNCH, Symptom};
 use crate::history::hours;
 
 /// How many symptoms it takes to outweigh what is assumed of a fault's kinds of error, and of its errors.
 const ASSUMED_KINDS: f64 = 2.0;
 const ASSUMED_ERRORS: f64 = 1.5;
+/// Each error that is new to an episode makes the next new one likelier by this much, since a message may hold
+/// the name of whatever its job missed.
+const NOVELTY: f64 = 0.4;
 /// A fault's favourite error weighs as much as this many symptoms. Faults also give errors that jobs seldom do,
 /// so each error has at least this share of its kind in being one.
 const FAVOURITE_WEIGHT: f64 = 3.0;
 const RAREST_FAVOURITE: f64 = 0.1;
+/// The usual errors that name no node weigh this much in a fault that gives them, and its favourite as much again.
+const NAMELESS_WEIGHT: f64 = 9.0;
 /// Added to the log odds of the commonest faults: black holes that kill all, and faults that kill less than
 /// one job a day. The latter also fit many onsets and strengths, of which a scan counts only the best.
-const KILLS_ALL: f64 = 1.0;
-const KILLS_SELDOM: f64 = 2.75;
+const KILLS_ALL: f64 = 4.0;
+const KILLS_SELDOM: f64 = 3.0;
 
 /// How a fault kills.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -99,12 +105,18 @@ impl Fault<'_> {
     }
 
     /// The errors that it is expected to give, and the log chance that a fault is of that sort.
-    pub fn errors(self) -> (Errors, f64) {
-        let mut errors = Errors::default();
-        let Some(vote) = self.favourite else { return (errors, 0.0) };
-        errors.add(vote.symptom, FAVOURITE_WEIGHT);
+    pub fn errors(self, nameless: &Errors) -> (Errors, f64) {
+        let Some(vote) = self.favourite else { return (Errors::default(), 0.0) };
         let of_kind = self.mode.kinds()[vote.symptom.kind as usize];
-        (errors, (of_kind * vote.chance.error_share.max(RAREST_FAVOURITE)).ln())
+        let chance = of_kind * vote.chance.error_share.max(RAREST_FAVOURITE);
+        // A node that one error does not name gives the others that name none, too.
+        let (mut errors, weight, chance) = if self.mode == Mode::WhileRunning && is_nameless(vote.symptom) {
+            (nameless.clone(), NAMELESS_WEIGHT, chance.max(nameless.chance(self.mode, vote, 0.0)))
+        } else {
+            (Errors::default(), FAVOURITE_WEIGHT, chance)
+        };
+        errors.add(vote.symptom, weight);
+        (errors, chance.ln())
     }
 
     /// `error_chance` is the chance that a victim shows the vote's error, and `chance` that of the vote without a fault.
@@ -137,28 +149,54 @@ pub struct Weight {
 pub struct Errors {
     total: f64,
     kinds: [f64; KINDS],
+    /// How many different errors each kind has had.
+    variety: [f64; KINDS],
     errors: SmallVec<[(Error, f64); 4]>,
 }
 
 impl Errors {
+    /// Those of the cluster's running jobs that name no node, in their usual shares.
+    pub fn nameless(symptoms: &[Symptom]) -> Self {
+        let nameless = symptoms.iter().filter(|it| is_nameless(it) && !it.is_repeat && it.age != Age::Launch);
+        let nameless = nameless.sorted_by_key(|symptom| (symptom.kind, symptom.error)).collect_vec();
+        let mut errors = Self::default();
+        for alike in nameless.chunk_by(|a, b| (a.kind, a.error) == (b.kind, b.error)) {
+            errors.add(alike[0], NAMELESS_WEIGHT * alike.len() as f64 / nameless.len() as f64);
+        }
+        Self { variety: [0.0; KINDS], ..errors }
+    }
+
     /// The chance that a victim shows this vote's error. `own` is the vote's own part in the counts.
     pub fn chance(&self, mode: Mode, vote: &Vote, own: f64) -> f64 {
         let kind = vote.symptom.kind as usize;
         let seen = self.errors.iter().find(|seen| seen.0 == vote.symptom.error).map_or(0.0, |seen| seen.1);
         let [all, of_kind, of_error] =
             [self.total, self.kinds[kind], seen].map(|count| (count - own).max(0.0));
+        let variety = (self.variety[kind] - seen.min(1.0) + of_error.min(1.0)).max(0.0);
+        let (again, afresh) = (of_error - NOVELTY * of_error.min(1.0), ASSUMED_ERRORS + NOVELTY * variety);
         (of_kind + ASSUMED_KINDS * mode.kinds()[kind]) / (all + ASSUMED_KINDS)
-            * (of_error + ASSUMED_ERRORS * vote.chance.error_share)
+            * (again + afresh * vote.chance.error_share)
             / (of_kind + ASSUMED_ERRORS)
     }
 
     pub fn add(&mut self, symptom: &Symptom, share: f64) {
         self.total += share;
         self.kinds[symptom.kind as usize] += share;
-        match self.errors.iter_mut().find(|seen| seen.0 == symptom.error) {
-            Some(seen) => seen.1 += share,
-            None if share > 0.05 => self.errors.push((symptom.error, share)),
-            None => {}
-        }
+        self.variety[symptom.kind as usize] +=
+            match self.errors.iter_mut().find(|seen| seen.0 == symptom.error) {
+                Some((_, seen)) => {
+                    *seen += share;
+                    seen.min(1.0) - (*seen - share).min(1.0)
+                }
+                None if share > 0.05 => {
+                    self.errors.push((symptom.error, share));
+                    share.min(1.0)
+                }
+                None => 0.0,
+            };
     }
+}
+
+fn is_nameless(symptom: &Symptom) -> bool {
+    !symptom.error.has_origin && matches!(symptom.kind, Kind::Network | Kind::Crash | Kind::Unexplained)
 }

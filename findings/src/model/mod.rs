@@ -4,12 +4,14 @@
 mod controls;
 mod episode;
 mod fault;
+mod ledger;
 mod narrow;
 mod parts;
 mod scan;
 mod search;
 mod symptoms;
 mod timeline;
+mod users;
 mod voices;
 mod votes;
 
@@ -17,12 +19,14 @@ use controls::Controls;
 pub use episode::{Episode, Victim};
 pub use fault::Mode;
 use itertools::Itertools;
+use parts::Part;
 pub use parts::{PartKind, Parts, Place};
 pub use search::explain;
 pub use symptoms::{Kind, LAUNCH, Symptom};
 pub use timeline::exposure_within;
 pub use voices::{Voice, Voices};
 
+use crate::history::Node;
 use crate::scope::Scope;
 use crate::{NodeSet, threads};
 
@@ -36,6 +40,10 @@ pub struct Evidence<'a> {
     /// In the order of their times.
     pub symptoms: Vec<Symptom>,
     pub parts: Parts,
+    /// For each of the scope's runs, its share of one trial of the whole cluster.
+    trial_shares: Vec<f32>,
+    /// For each node.
+    families: Vec<usize>,
 }
 
 /// An episode that has won its victims against all rivals.
@@ -64,7 +72,19 @@ impl<'a> Evidence<'a> {
             },
         );
         parts.add_symptoms(scope, &symptoms);
-        Self { scope, voices, symptoms, parts }
+        Self {
+            scope,
+            trial_shares: voices.trial_shares(scope),
+            families: families(&scope.history.nodes),
+            voices,
+            symptoms,
+            parts,
+        }
+    }
+
+    /// How much of a trial of this part a run is, whether it fails or not.
+    fn weight(&self, part: &Part, run: usize) -> f64 {
+        if part.kind == PartKind::Cluster { self.trial_shares[run].into() } else { 1.0 }
     }
 
     pub fn commonest_kind(&self, episode: &Episode) -> Option<Kind> {
@@ -72,4 +92,10 @@ impl<'a> Evidence<'a> {
         let counts = cited.counts_by(|victim| self.symptoms[victim.symptom].kind);
         counts.into_iter().max_by_key(|&(kind, count)| (count, kind)).map(|(kind, _)| kind)
     }
+}
+
+/// Nodes that each have a name of their own are one family, or none would have any to be compared with.
+fn families(nodes: &[Node]) -> Vec<usize> {
+    let sizes = nodes.iter().counts_by(|node| node.family);
+    nodes.iter().map(|node| if sizes[&node.family] == 1 { 0 } else { node.family + 1 }).collect()
 }

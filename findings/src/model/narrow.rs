@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::parts::Level;
 use super::timeline::{LEAD_IN, Timeline, exposure_within};
 use super::{Episode, Evidence, Kind, LARGEST_GROUP, Mode, PartKind};
 use crate::NodeSet;
@@ -10,6 +11,10 @@ use crate::history::hours;
 
 /// How much better, in log odds, some of the nodes must explain it.
 const MARGIN: f64 = 1.0;
+/// Nodes that only stand together are less often all bad than some of them are.
+const MARGIN_IN_A_PLACE: f64 = -3.5;
+/// With fewer victims than this, a node among others that fail shows no fault of its own.
+const OWN_VICTIMS: usize = 3;
 const MOST_NODES: usize = 256;
 
 /// What is not yet put down to a chosen node.
@@ -27,7 +32,8 @@ pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timelin
     let victims = episode.cited();
     let victims = victims.filter(|victim| !evidence.symptoms[victim.symptom].is_repeat).collect_vec();
     let symptom = |victim: usize| &evidence.symptoms[victims[victim].symptom];
-    let stretch = symptom(0).at - LEAD_IN..symptom(victims.len().checked_sub(1)?).at + 1;
+    let last = victims.len().checked_sub(1)?;
+    let stretch = symptom(0).at - LEAD_IN..symptom(last).at + 1;
     // A death at launch is a trial too, which `exposure_within` leaves out.
     let own_trial = if mode == Mode::AtLaunch { 1.0 } else { 0.0 };
     let exposure = |run: u32| {
@@ -66,7 +72,13 @@ pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timelin
     let whole_rate =
         count / (part.runs.iter().map(|&run| exposure(run)).sum::<f64>() + unseen + own_trial * count);
 
-    let (mut chosen, mut best) = (Vec::new(), (MARGIN, 0, FxHashMap::default()));
+    // A change, or a switch by its links, acts on all of its nodes. Of those that only stand together, it has to be shown.
+    let acts_on_all = match &part.kind {
+        PartKind::Place(place) => place.level == Level::Switch && mode == Mode::OnLinks,
+        kind => *kind != PartKind::Cluster,
+    };
+    let margin = if acts_on_all || part.kind == PartKind::Cluster { MARGIN } else { MARGIN_IN_A_PLACE };
+    let (mut chosen, mut best) = (Vec::new(), (margin, 0, FxHashMap::default()));
     let (mut taken_victims, mut taken_runs) = (FxHashSet::default(), FxHashSet::default());
     // What it costs to leave a victim to chance.
     let surprise = |victim: usize| -(1.0 - victims[victim].share.min(0.999)).ln();
@@ -114,11 +126,16 @@ pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timelin
         }
     }
     let (_, size, left) = best;
+    // Nodes of one place that lost a job or two each have not each got a fault of their own.
+    let fell_together =
+        mode == Mode::WhileRunning && part.kind != PartKind::Cluster && victims.len() < OWN_VICTIMS * size;
     match size {
         0 => Some(part.nodes.clone()),
-        _ if size <= if mode == Mode::OnLinks { 2 } else { LARGEST_GROUP } => None,
+        _ if size <= 2 || (size <= LARGEST_GROUP && mode != Mode::OnLinks && !fell_together) => None,
         // What is known to be shared says more than a guess at its nodes.
-        _ if part.kind != PartKind::Cluster || mode == Mode::WhileRunning => Some(part.nodes.clone()),
+        _ if acts_on_all || (part.kind == PartKind::Cluster && mode == Mode::WhileRunning) => {
+            Some(part.nodes.clone())
+        }
         _ => {
             // Nodes that nearly always ran with the chosen ones cannot be told from them.
             let twins = left.iter().filter(|(node, open)| open.exposure < 0.1 * before[node].exposure);
@@ -127,28 +144,43 @@ pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timelin
     }
 }
 
-/// Whether a few nodes' own episodes, each with other victims, together score higher, or one node has most
-/// of a group's victims.
-pub fn nodes_do_better(evidence: &Evidence, episode: &Episode, others: &[Episode]) -> bool {
-    let cited = |episode: &'_ Episode| episode.cited().map(|victim| victim.symptom).collect_vec();
-    let mut victims: FxHashSet<_> = cited(episode).into_iter().collect();
-    let origins = victims.iter().filter_map(|&victim| {
-        evidence.scope.observations[evidence.symptoms[victim].observation].origin.only()
+/// Gives up the victims that a few nodes' own episodes explain better, and says whether there were any. It weighs
+/// the episode alone, against those nodes with what is left of it, and against nodes in its place. A node that
+/// has most of the victims is judged first in any case.
+pub fn give_way(evidence: &Evidence, episode: &mut Episode, others: &[Episode]) -> bool {
+    let mut gains: FxHashMap<_, _> =
+        episode.victims.iter().map(|victim| (victim.symptom, victim.gain)).collect();
+    let of_nodes = others.iter().filter(|other| {
+        other.part < evidence.scope.node_count() && other.score > 0.0 && other.cited().count() >= OWN_VICTIMS
     });
-    let on_one_node = origins.counts().into_values().max().unwrap_or(0);
-    if evidence.parts[episode.part].kind != PartKind::Cluster && 2 * on_one_node > victims.len() {
+    let mut claimed = FxHashSet::default();
+    // Each node's score, what the episode has from its victims, and those victims.
+    let claims = of_nodes.sorted_by(|a, b| b.score.total_cmp(&a.score)).filter_map(|other| {
+        let lost = other.cited().filter(|victim| claimed.contains(&victim.symptom));
+        let score = other.score - lost.map(|victim| victim.gain).sum::<f64>();
+        let victims =
+            other.cited().map(|victim| victim.symptom).filter(|it| gains.contains_key(it)).collect_vec();
+        (score > 0.0 && !victims.is_empty()).then(|| {
+            claimed.extend(other.cited().map(|victim| victim.symptom));
+            let is_within = 2 * victims.len() > other.cited().count();
+            (score, victims.iter().filter_map(|it| gains.remove(it)).sum::<f64>(), is_within, victims)
+        })
+    });
+    let claims = claims.collect_vec();
+    let within = claims.iter().filter(|claim| claim.2).collect_vec();
+    if (1..=LARGEST_GROUP).contains(&within.len())
+        && within.iter().map(|claim| claim.0).sum::<f64>() > episode.score
+    {
+        episode.victims.clear();
         return true;
     }
-    let of_nodes =
-        others.iter().filter(|other| other.part < evidence.scope.node_count() && other.score > 0.0);
-    let apart = of_nodes.sorted_by(|a, b| b.score.total_cmp(&a.score)).filter(|other| {
-        let theirs = cited(other);
-        let is_apart = 2 * theirs.iter().filter(|victim| victims.contains(victim)).count() > theirs.len();
-        if is_apart {
-            victims.retain(|victim| theirs.binary_search(victim).is_err());
-        }
-        is_apart
-    });
-    let scores = apart.map(|other| other.score).collect_vec();
-    scores.len() <= LARGEST_GROUP && scores.iter().sum::<f64>() > episode.score.max(0.0)
+    let cited = episode.cited().count();
+    let better = claims.iter().filter(|claim| claim.0 > claim.1 || 2 * claim.3.len() > cited).collect_vec();
+    if better.is_empty() || better.len() > LARGEST_GROUP {
+        return false;
+    }
+    let theirs: FxHashSet<_> = better.iter().flat_map(|claim| &claim.3).collect();
+    episode.victims.retain(|victim| !theirs.contains(&victim.symptom));
+    episode.score -= better.iter().map(|claim| claim.1).sum::<f64>();
+    true
 }

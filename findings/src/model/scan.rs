@@ -29,6 +29,7 @@ pub struct Scan<'a> {
     pub timeline: &'a Timeline,
     pub votes: Vec<Vote<'a>>,
     pub repairs: &'a [Time],
+    pub nameless: &'a Errors,
     /// The log chance that this part has a fault at some time in the window.
     pub prior: f64,
 }
@@ -76,7 +77,7 @@ impl<'a> Scan<'a> {
     }
 
     pub fn votes_for(&self, mode: Mode) -> Vec<&Vote<'a>> {
-        self.votes.iter().filter(|vote| mode.could_kill(vote)).collect()
+        self.votes.iter().filter(|vote| vote.repeats.is_none() && mode.could_kill(vote)).collect()
     }
 
     fn find(&self, least: f64) -> Vec<Found<'_>> {
@@ -122,7 +123,8 @@ impl<'a> Scan<'a> {
     /// At each vote the episode goes on, or it has ended and a new one begins, whichever scores better.
     fn attempts(&self, fault: Fault, votes: &[&Vote], least: f64) -> Vec<Attempt> {
         let (mode, hazard, timeline) = (fault.mode as usize, fault.hazard(), self.timeline);
-        let (this_fault, (first_errors, these_errors)) = (fault.prior(&self.part.kind), fault.errors());
+        let (this_fault, (first_errors, these_errors)) =
+            (fault.prior(&self.part.kind), fault.errors(self.nameless));
         let anywhen = -(fault.strength * timeline.total[mode]).ln_1p();
         let ends = if self.part.kind == PartKind::Cluster { 1.0 } else { fault.mode.ends_by_itself() };
         let mut done = Vec::new();
@@ -202,7 +204,7 @@ impl Attempt {
     }
 
     fn add(&mut self, vote: &Vote, weight: Weight) {
-        let mut gain = weight.factor.ln();
+        let mut gain = vote.weight * weight.factor.ln();
         if let Some(cap) = vote.cap
             && gain > 0.05
         {

@@ -7,10 +7,11 @@ use rapsheet_ingest::job::EventKind;
 use rustc_hash::FxHashMap;
 
 use super::controls::Chance;
+use super::fault::Errors;
 use super::parts::Part;
 use super::scan::Scan;
 use super::timeline::{Exposed, Timeline};
-use super::{Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, Victim, narrow, votes};
+use super::{Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, narrow, users, votes};
 use crate::history::Time;
 use crate::threads;
 
@@ -42,6 +43,7 @@ struct Search<'a> {
     timelines: Vec<Option<Timeline>>,
     repairs: FxHashMap<usize, Vec<Time>>,
     head_share: f64,
+    nameless: Errors,
     /// How long a sample of the runs lasted, in order.
     durations: Vec<Time>,
     explanations: Vec<Explanation>,
@@ -117,6 +119,7 @@ impl<'a> Search<'a> {
             timelines,
             repairs,
             head_share: heads / named,
+            nameless: Errors::nameless(&evidence.symptoms),
             durations: sample.map(|run| run.times.duration()).sorted().collect(),
             explanations: Vec::new(),
             sure_nodes: HashSet::new(),
@@ -148,6 +151,7 @@ impl<'a> Search<'a> {
             ),
             repairs: self.repairs.get(&index).map_or(&[], Vec::as_slice),
             prior: self.prior(part),
+            nameless: &self.nameless,
         };
         if !scan(self.controls.rough_chances(part, timeline)).reaches(WORTH_A_LOOK - ROUGHNESS) {
             return None;
@@ -189,7 +193,13 @@ impl<'a> Search<'a> {
             && candidates[best].score >= least
         {
             let mut episode = candidates.swap_remove(best);
-            self.leave_to_nodes(&mut episode, candidates);
+            if episode.part >= self.evidence.scope.node_count()
+                && narrow::give_way(self.evidence, &mut episode, candidates)
+            {
+                // It waits for its turn again, behind the nodes that are now stronger.
+                candidates.push(episode);
+                continue;
+            }
             let Some(explanation) = self.against_rivals(episode, candidates) else { continue };
             for victim in explanation.episode.cited() {
                 self.controls.explain_away(victim.symptom);
@@ -210,32 +220,12 @@ impl<'a> Search<'a> {
         changed
     }
 
-    /// A node that fails in a way of its own during an outage keeps those victims.
-    fn leave_to_nodes(&self, episode: &mut Episode, others: &[Episode]) {
-        let (evidence, kind) = (self.evidence, self.evidence.commonest_kind(episode));
-        let is_of_node = |episode: &Episode| episode.part < evidence.scope.node_count();
-        if is_of_node(episode) {
-            return;
-        }
-        for other in others.iter().filter(|other| is_of_node(other) && other.score >= BEYOND_DOUBT) {
-            if evidence.commonest_kind(other) != kind {
-                let is_theirs = |victim: &mut Victim| {
-                    Some(evidence.symptoms[victim.symptom].kind) != kind
-                        && other
-                            .victims
-                            .binary_search_by_key(&victim.symptom, |theirs| theirs.symptom)
-                            .is_ok()
-                };
-                episode.score -=
-                    episode.victims.extract_if(.., is_theirs).map(|victim| victim.gain).sum::<f64>();
-            }
-        }
-    }
-
-    /// None if it is too weak, or if a few nodes explain its victims better.
+    /// None if it is too weak, or if a few nodes or users explain its victims better.
     fn against_rivals(&self, episode: Episode, others: &[Episode]) -> Option<Explanation> {
         let (evidence, part) = (self.evidence, &self.evidence.parts[episode.part]);
-        episode.cited().next()?;
+        if episode.cited().next().is_none() || users::explain_it(evidence, &episode) {
+            return None;
+        }
         let timeline = self.timelines[episode.part].as_ref()?;
         let unseen_jobs = timeline.unseen_jobs;
         let cited = || episode.cited();
@@ -266,10 +256,7 @@ impl<'a> Search<'a> {
         if !matches!(part.kind, PartKind::Node(_)) {
             let is_smaller = |rival: &&(usize, f64)| evidence.parts[rival.0].nodes.len() < part.nodes.len();
             let of_smaller_parts: f64 = rivals.iter().filter(is_smaller).map(|rival| rival.1.exp()).sum();
-            if episode.score < PLAUSIBLE
-                || of_smaller_parts > 0.1
-                || narrow::nodes_do_better(evidence, &episode, others)
-            {
+            if episode.score < PLAUSIBLE || of_smaller_parts > 0.1 {
                 return None;
             }
             let nodes = narrow::nodes_at_fault(evidence, &episode, timeline)?;

@@ -44,7 +44,7 @@ pub struct Error {
     pub signature: usize,
     /// Where that is all there is.
     exit_code: Option<i32>,
-    has_origin: bool,
+    pub has_origin: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -11,7 +11,7 @@ use crate::history::{MINUTE, Run, Time, hours};
 pub const LEAD_IN: Time = 10 * MINUTE;
 
 /// Setting up GPUs and connections tries a weak part as much as this long of running does.
-pub const LAUNCH_STRAIN: Time = 45 * MINUTE;
+pub const LAUNCH_STRAIN: Time = 35 * MINUTE;
 
 /// The chances that a part had to kill, for each mode: launches survived, job-hours, and multi-node job-hours.
 pub type Exposure = [f64; MODES];
@@ -69,13 +69,14 @@ impl Timeline {
         let mut changes = vec![[(0.0, 0.0); MODES]; times.len() + 1];
         let mut total = Exposure::default();
         let mut next = 0;
-        for run in part.runs.iter().map(|&run| &runs[run as usize]).filter(|_| scope.sees_fleet) {
+        for &run in part.runs.iter().filter(|_| scope.sees_fleet) {
+            let (run, weight) = (&runs[run as usize], evidence.weight(part, run as usize));
             while times.get(next).is_some_and(|&time| time <= run.began) {
                 next += 1;
             }
             let next_time = times.get(next).copied().unwrap_or(Time::MAX);
             for mode in Mode::ALL {
-                let amount = f64::from(run.amounts[mode as usize]);
+                let amount = weight * f64::from(run.amounts[mode as usize]);
                 let stretch =
                     run.began..run.began + Time::from(run.lengths[usize::from(mode != Mode::AtLaunch)]);
                 total[mode as usize] += amount;

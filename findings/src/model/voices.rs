@@ -154,6 +154,21 @@ impl Voices {
         self.programs[work]
     }
 
+    /// What one program launches within an hour tries the whole cluster once, so its runs share one trial.
+    pub fn trial_shares(&self, scope: &Scope) -> Vec<f32> {
+        let mut launches = vec![0.0; self.passes.len()];
+        let mut shares = Vec::with_capacity(scope.runs.len());
+        for runs in scope.runs.chunk_by(|a, b| a.times.began / HOUR == b.times.began / HOUR) {
+            for run in runs {
+                let hours = 1 + (run.times.last_began - run.times.began) / HOUR;
+                launches[self.program(run.work)] += run.count() as f32 / hours as f32;
+            }
+            shares.extend(runs.iter().map(|run| launches[self.program(run.work)].max(1.0).recip()));
+            runs.iter().for_each(|run| launches[self.program(run.work)] = 0.0);
+        }
+        shares
+    }
+
     pub fn of(&self, index: usize, observation: &Observation) -> Voice {
         let Some(failed) = observation.failed_run().filter(|_| !observation.is_from_site()) else {
             return Voice::Alone(index);
@@ -265,7 +280,8 @@ impl Bursts {
         let owner = failed.work.user.map_or(Voice::Program(program), Voice::User);
         let fresh = Burst { began: times.began, last_end: times.ended, votes: 0, last_vote: next };
         let burst = self.open.entry((owner, kind, place)).or_insert(Burst { ..fresh });
-        if times.began > burst.last_end + DAY || times.duration() > HOUR {
+        let is_over = self.has_no_elsewhere && voices.is_shared && times.began > burst.began + HOUR;
+        if is_over || times.began > burst.last_end + DAY || times.duration() > HOUR {
             *burst = fresh;
         }
         burst.last_end = burst.last_end.max(times.ended);

@@ -6,6 +6,7 @@ use super::controls::Chance;
 use super::parts::{Part, PartKind};
 use super::voices::{Bursts, Voice};
 use super::{Evidence, Kind, Symptom};
+use crate::history::HOUR;
 
 /// The chance that a network error which names a node names the one at fault.
 const NAMED_RIGHTLY: f64 = 0.5;
@@ -28,12 +29,16 @@ impl Cap {
     }
 }
 
-/// A symptom that is no repeat of another on the same part.
+/// A symptom, as it bears on one part.
 pub struct Vote<'a> {
     /// Its place among the part's symptoms.
     pub position: usize,
     pub symptom: &'a Symptom,
-    pub repeats: Vec<usize>,
+    /// The place of the symptom that it repeats. A repeat may be a victim, but adds nothing to a score.
+    pub repeats: Option<usize>,
+    /// Its run's share of a trial, and the same with those of its repeats within the hour.
+    pub own_weight: f64,
+    pub weight: f64,
     pub voice: Voice,
     /// None for an error that no job can bring upon itself.
     pub cap: Option<Cap>,
@@ -60,10 +65,15 @@ pub fn of<'a>(
         if is_explained[index] {
             continue;
         }
-        if let Some(vote) = bursts.repeated(&evidence.voices, observation, symptom.kind, None, votes.len()) {
-            votes[vote].repeats.push(index);
-            continue;
-        }
+        let weight = symptom.run.map_or(1.0, |run| evidence.weight(part, run));
+        let repeated = bursts.repeated(&evidence.voices, observation, symptom.kind, None, votes.len());
+        let repeats = repeated.map(|vote| {
+            let vote = &mut votes[vote];
+            if symptom.at < vote.symptom.at + HOUR {
+                vote.weight = (vote.weight + weight).min(1.0);
+            }
+            vote.position
+        });
         let voice = evidence.voices.of(symptom.observation, observation);
         let cap = match (voice, &part.kind) {
             _ if observation.caused_by == CausedBy::Machine => None,
@@ -76,7 +86,9 @@ pub fn of<'a>(
         votes.push(Vote {
             position,
             symptom,
-            repeats: Vec::new(),
+            repeats,
+            own_weight: weight,
+            weight,
             voice,
             cap,
             chance,

@@ -105,3 +105,16 @@ fn three_at_once_are_three_offenders_and_no_incident() {
     assert_eq!(verdicts, ["offender n05", "offender n06", "offender n20"]);
     assert!(assessment.incidents.is_empty());
 }
+
+#[test]
+fn five_users_exclude_it_although_each_misses_a_command_of_their_own() {
+    let mut cluster = campus();
+    let victims = (0..40).map(|nth| {
+        let job = Job::on("n05", nth % 12, END + nth as f64 / 30.0);
+        job.dying(missing(&format!("command {nth}")))
+    });
+    cluster.run(victims.clone().take(5));
+    cluster.check(&["offender n05"]);
+    cluster.run(victims.skip(5));
+    assert_eq!(cluster.blames(is_victim), [System; 40]);
+}

@@ -66,3 +66,19 @@ fn one_accounts_broken_pipelines_at_one_time() {
     cluster.run(cluster.routine(0..10, 1).into_iter().chain(broken).map(|job| Job { user: Some(0), ..job }));
     assert!(cluster.check(&[]).incidents.is_empty());
 }
+
+#[test]
+fn a_group_whose_environment_is_broken_and_who_mostly_run_on_one_node() {
+    let mut cluster = Cluster::of(64);
+    let member = |user: usize| 20 + user;
+    let before =
+        iproduct!(0..5, 0..10).map(|(user, day)| Job::on("n05", member(user), day as f64 * DAY + 11.0));
+    let broken = iproduct!(0..5, 0..4).map(|(user, day)| {
+        let node = if day == 2 { format!("n{}", 10 + user) } else { "n05".into() };
+        Job::on(&node, member(user), (10 + day) as f64 * DAY + user as f64 * 4.0).dying(missing("symbol"))
+    });
+    let others = cluster.routine(0..14, 1).into_iter().filter(|job| !job.uses("n05"));
+    cluster.run(before.chain(broken).chain(others));
+    assert!(cluster.check(&[]).incidents.is_empty());
+    assert!(!cluster.blames(|_| true).contains(&System));
+}

@@ -113,3 +113,49 @@ fn hundreds_of_signatures_hide_no_bad_node_and_frame_no_good_one() {
     cluster.run(strike(jobs, "n40", 8, segfault("n40")));
     assert!(cluster.check(&["offender n40"]).conclusions.len() > 300);
 }
+
+#[test]
+fn nodes_with_names_of_their_own_are_compared_with_each_other() {
+    let mut cluster = Cluster::named(('a'..='t').map(|letter| format!("river{letter}")).collect());
+    let mut jobs = cluster.routine(0..50, 1);
+    let on_it = jobs.iter_mut().filter(|job| job.uses("riverc")).step_by(7);
+    for (job, crash) in on_it.zip(["Bus error", "Heap corruption", "Abort"].iter().cycle()) {
+        job.error = Some(Error::new(crash, Domain::Application, &[]));
+    }
+    cluster.run(jobs);
+    cluster.check(&["offender riverc"]);
+}
+
+#[test]
+fn two_hardware_errors_in_full_accounting_are_only_to_be_checked() {
+    let mut cluster = Cluster::of(32);
+    cluster.run(strike(cluster.routine(0..20, 2), "n03", 20, ecc("n03")));
+    assert_eq!(cluster.check(&[]).to_check.len(), 1);
+}
+
+#[test]
+fn the_peers_figure_is_their_count_for_the_same_hours() {
+    let mut cluster = Cluster::of(21);
+    let short = cluster.routine(0..30, 1).into_iter().map(|job| job.lasting(0.5));
+    let mut jobs = strike(short.collect(), "n20", 5, ecc("n20"));
+    for (day, node) in cluster.nodes[..10].iter().enumerate() {
+        let job = jobs.iter_mut().find(|job| job.uses(node) && job.start > 3.0 * day as f64 * DAY);
+        job.unwrap().error = Some(ecc(node));
+    }
+    cluster.run(jobs);
+    // Twenty other nodes have worked as long, and have ten errors between them.
+    assert_says(&cluster.check(&["offender n20"]).findings[0].reason, "its peers average 0.50 of these");
+}
+
+#[test]
+fn a_node_that_only_ever_failed_in_company_needs_more_to_be_excluded() {
+    let verdicts = |nth| {
+        let mut cluster = Cluster::of(64);
+        let mut jobs = cluster.routine(0..40, 4);
+        jobs.iter_mut().step_by(45).for_each(|job| job.error = Some(illegal_access()));
+        cluster.run(strike(jobs, "n20", nth, illegal_access()));
+        cluster.verdicts(&cluster.assess().findings)
+    };
+    assert_eq!(verdicts(6), ["suspect n20"]);
+    assert_eq!(verdicts(3), ["offender n20"]);
+}

@@ -1,6 +1,6 @@
 //! Switches, rollouts and the whole cluster.
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use rapsheet_findings::{Pattern, Verdict};
 use rapsheet_ingest::blame::Blame::{System, User};
 use rapsheet_ingest::diagnosis::Domain;
@@ -76,4 +76,54 @@ fn an_outage_shows_in_accounting_alone_and_takes_only_its_own_kind_of_error() {
     assert_says(&incident.summary, "31 jobs of ");
     assert_eq!(cluster.blames(|job| is_during(job) && job.uses("n00")), [User]);
     assert_eq!(cluster.blames(|job| is_during(job) && !job.uses("n00")), [System; 31]);
+}
+
+#[test]
+fn an_outage_that_spares_a_large_array_is_still_found() {
+    let mut cluster = campus();
+    let is_victim = |job: &Job| job.start >= 10.0 * DAY && job.error.is_some();
+    let victims = (0..30).map(|nth| {
+        let job = Job::on(&cluster.nodes[nth], nth % 11, 10.0 * DAY + nth as f64 / 10.0);
+        job.dying(Error::new("Failed without a message", Domain::Unknown, &[]))
+    });
+    let array = (0..1500).map(|task| {
+        Job::on(&cluster.nodes[task % 32], 11, 10.0 * DAY + task as f64 / 500.0)
+            .lasting(0.1 + (task % 7) as f64)
+    });
+    let jobs = victims.chain(array).chain(cluster.routine(11..12, 1)).collect_vec();
+    cluster.run(jobs);
+    assert_eq!(cluster.check(&[]).incidents.len(), 1);
+    assert_eq!(cluster.blames(is_victim), [System; 30]);
+}
+
+#[test]
+fn nodes_of_a_chassis_that_go_down_together_are_a_region_of_those_nodes() {
+    let names =
+        iproduct!(0..3, 0..16, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
+    let mut cluster = Cluster::named(names.collect());
+    cluster.run(cluster.routine(0..15, 1));
+    let on_one_feed = (0..6).map(|slot| format!("c0-0c1s{slot}n0")).collect_vec();
+    let spared = cluster.nodes.iter().filter(|node| !on_one_feed.contains(node)).enumerate();
+    cluster.run(spared.map(|(nth, node)| Job::on(node, nth % 12, 15.0 * DAY).lasting(5.0)).collect_vec());
+    cluster.run(iproduct!(0..2, on_one_feed.iter().enumerate()).map(|(cut, (user, node))| {
+        let job = Job::on(node, user, 15.0 * DAY + f64::from(cut) * 0.6).lasting(0.5);
+        job.failing(Error::new("Node failure", Domain::Node, &[node]))
+    }));
+    let finding = &cluster.check(&[&format!("region {}", on_one_feed.join(","))]).findings[0];
+    assert_says(&finding.reason, "on 6 nodes of chassis c0-0c1");
+}
+
+#[test]
+fn a_node_that_a_rollout_hits_hardest_is_part_of_its_region() {
+    let mut cluster = Cluster::of(64);
+    let updated = cluster.nodes.iter().step_by(5).cloned().collect_vec();
+    let is_hit =
+        |job: &Job| job.start > 10.0 * DAY && !job.code.is_multiple_of(3) && updated.contains(&job.nodes[0]);
+    let jobs = cluster.routine(0..16, 1).into_iter().filter(|job| !job.uses("n00") || job.start < 10.0 * DAY);
+    cluster.run(jobs.map(|job| if is_hit(&job) { job.dying(missing("library")) } else { job }));
+    cluster.run(
+        [1, 2, 4, 5].map(|user| Job::on("n00", user, 15.0 * DAY + user as f64).dying(missing("library"))),
+    );
+    let [finding] = &cluster.assess().findings[..] else { panic!("not one finding") };
+    assert_eq!((finding.verdict, finding.nodes[0]), (Verdict::Region, 0));
 }

@@ -1,0 +1,55 @@
+//! Whether an episode is really that of some users, such as a group whose shared environment is broken.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use rapsheet_ingest::blame::CausedBy;
+
+use super::{Episode, Evidence, LAUNCH, Mode, PartKind};
+use crate::history::Run;
+
+/// So many users who meet one error are more than a group.
+const MANY_USERS: usize = 8;
+/// Fewer other nodes may be bad too.
+const OTHER_NODES: usize = 3;
+
+/// Only deaths at launch are asked about, since that is when a broken environment shows.
+pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
+    let (scope, part) = (evidence.scope, &evidence.parts[episode.part]);
+    let victims =
+        episode.cited().map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);
+    let victims = victims.collect_vec();
+    let (Mode::AtLaunch, Some((from, to))) =
+        (episode.mode, victims.iter().map(|it| it.began()).minmax().into_option())
+    else {
+        return false;
+    };
+    let users: HashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
+    let runs = &scope.runs[scope.runs.partition_point(|run| run.times.began < from)..];
+    let runs = runs.iter().copied().take_while(|run| run.times.began <= to);
+    let by_user = runs.filter_map(|run| Some((scope.work(run).user?, run))).into_group_map();
+    if part.kind == PartKind::Cluster {
+        // There is no elsewhere, so it takes many users, or most of those who were at work.
+        let agreeing =
+            victims.iter().map(|victim| (victim.signature, victim.user())).unique().counts_by(|it| it.0);
+        let is_own = victims.iter().any(|victim| victim.caused_by != CausedBy::Machine);
+        return is_own
+            && 2 * users.len() < by_user.len()
+            && agreeing.into_values().all(|users| users < MANY_USERS);
+    }
+
+    let signatures: HashSet<_> = victims.iter().map(|victim| victim.signature).collect();
+    let died_alike = |run: &&Run| {
+        run.times.duration() <= LAUNCH
+            && run.failure.as_ref().is_some_and(|it| signatures.contains(&it.signature))
+    };
+    // For each user who did no better elsewhere: where else they failed.
+    let elsewhere = users.iter().filter_map(|user| {
+        let runs = by_user.get(user)?.iter().copied().filter(|run| run.nodes.shared_with(&part.nodes) == 0);
+        let failed: HashSet<_> = runs.clone().filter(died_alike).map(|run| &run.nodes).collect();
+        (failed.len() > runs.filter(|run| run.passed()).map(|run| &run.nodes).unique().count())
+            .then_some(failed)
+    });
+    let elsewhere = elsewhere.collect_vec();
+    2 * elsewhere.len() > users.len() && elsewhere.iter().flatten().unique().count() >= OTHER_NODES
+}
