@@ -60,9 +60,10 @@ class Blame(unittest.TestCase):
         job = cluster.submit("sleep 5; echo 'CUDA error: uncorrectable ECC error encountered'; exit 1", "-n1")
         held = cluster.arrived(job)["cpus"]
 
-        def is_charged_its_part() -> bool | None:
+        def is_charged_its_part() -> bool:
             (lost,) = cluster.server.get("/credits")["items"]
-            return (lost["cpu_hours"] > 0 and round(lost["cpu_hours"] / lost["node_hours"]) == 4) or None
+            # A node has four CPUs, and so few hours are coarsely rounded.
+            return bool(0 < 3 * lost["node_hours"] < lost["cpu_hours"] < 6 * lost["node_hours"])
 
-        self.assertLess(held, 4)
+        self.assertEqual(held, 1)
         until("the node's size", is_charged_its_part)

@@ -47,7 +47,7 @@ class Why(unittest.TestCase):
         """Starts one more server on the lab's database, which takes MUNGE credentials."""
         machine, port = cls.cluster.machine, free_port()
         command = [str(machine.binary), "serve", f"--listen=127.0.0.1:{port}", f"--munge-clusters={CLUSTER}"]
-        [database] = re.findall(r"database_url=(\S+)", machine.log("server"))
+        [database] = until("Postgres", lambda: re.findall(r"database_url=(\S+)", machine.log("server")))
         server = machine.start(name, *command, f"--munge-socket={socket}", *options, DATABASE_URL=database)
         until(name, lambda: server.poll() is not None or is_listening(port))
         assert server.poll() is None, machine.log(name)
