@@ -83,21 +83,25 @@ pub async fn overview(
 ) -> Result<Overview> {
     // First, since it revises the blames that the activity counts.
     let assessment = sources.assessments.usual(cluster, freshness).await?;
-    let activity = activity::activity(sources, cluster, options.days.unwrap_or(DEFAULT_DAYS)).await?;
+    let (activity, signatures, summary, stalls) = tokio::try_join!(
+        activity::activity(sources, cluster, options.days.unwrap_or(DEFAULT_DAYS)),
+        fresh_signatures(sources, cluster),
+        summarize(sources, cluster, &assessment),
+        stalls::current(&sources.db, cluster.id),
+    )?;
     let urgency = |finding: &&Finding| {
         (finding.out_since.is_some(), finding.status != Status::Relapsed, finding.status != Status::New)
     };
     let failed_drains = assessment.outcomes.iter().filter(|outcome| outcome.effect == Effect::DidNotStop);
-    let stalls = stalls::current(&sources.db, cluster.id).await?;
     Ok(Overview {
         stall_count: stalls.len(),
         stalls: stalls.into_iter().take(SHOWN).collect(),
-        summary: summarize(sources, cluster, &assessment).await?,
+        summary,
         findings: assessment.findings.iter().sorted_by_key(urgency).take(SHOWN).map_into().collect(),
         to_check: assessment.to_check.iter().take(SHOWN).cloned().collect(),
         incidents: assessment.incidents.iter().take(SHOWN).cloned().collect(),
         failed_drains: failed_drains.take(SHOWN).cloned().collect(),
-        signatures: fresh_signatures(sources, cluster).await?,
+        signatures,
         activity,
     })
 }

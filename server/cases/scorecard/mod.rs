@@ -74,27 +74,29 @@ impl Cases {
     ) -> Result<Scorecard> {
         let fleet_size = self.catch_up(cluster, freshness).await?.window.fleet_size;
         credits::lines::catch_up(&self.db, freshness).await?;
-        let (period, cases) = self.quarter(cluster, to).await?;
-        if freshness == Freshness::Current {
-            self.replay(cluster, &period, &cases).await?;
-        }
-        let (replays, moments_left) = self.replays(cluster, &period, &cases).await?;
-        let directory = self.names.directory(&self.db, cluster).await?;
-        let advice = advice::of(&self.db, cluster, &directory, &period, &replays, &cases).await?;
+        let period = self.quarter(cluster, to).await?;
+        let judge_advice = async {
+            let cases = self.alive_at(cluster, period.from).await?;
+            if freshness == Freshness::Current {
+                self.replay(cluster, &period, &cases).await?;
+            }
+            let (replays, moments_left) = self.replays(cluster, &period, &cases).await?;
+            let directory = self.names.directory(&self.db, cluster).await?;
+            let advice = advice::of(&self.db, cluster, &directory, &period, &replays, &cases).await?;
+            Ok((cases, advice, moments_left))
+        };
+        let ((cases, advice, moments_left), days) =
+            tokio::try_join!(judge_advice, reliability::Days::of(&self.db, cluster, &period))?;
         let last = Period::up_to(period.last_moment(), STRETCH_DAYS, cluster.time_zone);
         let stretches = vec![last.previous().previous(), last.previous(), last];
-        let figures =
-            reliability::figures(&self.db, cluster, &period, &stretches, &advice, &cases, fleet_size).await?;
+        let figures = reliability::figures(&days, &period, &stretches, &advice, &cases, fleet_size);
         Ok(Scorecard { period, moments_left, advice, stretches, figures })
     }
 
-    /// Its days, and the cases that bear on it.
-    async fn quarter(&self, cluster: &Cluster, to: Option<DateTime<Utc>>) -> Result<(Period, Vec<Case>)> {
+    async fn quarter(&self, cluster: &Cluster, to: Option<DateTime<Utc>>) -> Result<Period> {
         let newest = runs::newest(&self.db, &[cluster.id]).await?;
         let end = to.or(newest).unwrap_or_else(Utc::now).clamp(DateTime::UNIX_EPOCH, Utc::now());
-        let period = Period::up_to(end, 3 * STRETCH_DAYS, cluster.time_zone);
-        let cases = self.alive_at(cluster, period.from).await?;
-        Ok((period, cases))
+        Ok(Period::up_to(end, 3 * STRETCH_DAYS, cluster.time_zone))
     }
 }
 

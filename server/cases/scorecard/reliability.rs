@@ -110,17 +110,27 @@ async fn failed_days(db: &PgPool, cluster: &Cluster, period: &Period) -> Result<
     Ok(query.fetch_all(db).await?)
 }
 
-pub async fn figures(
-    db: &PgPool,
-    cluster: &Cluster,
+/// What failed and what ran on each day.
+pub struct Days {
+    failed: Vec<FailedDay>,
+    work: Vec<totals::Work>,
+}
+
+impl Days {
+    pub async fn of(db: &PgPool, cluster: &Cluster, period: &Period) -> Result<Self> {
+        let failed = failed_days(db, cluster, period).await?;
+        Ok(Self { failed, work: totals::work(db, cluster, period.days()).await? })
+    }
+}
+
+pub fn figures(
+    Days { failed, work }: &Days,
     period: &Period,
     stretches: &[Period],
     advice: &Advice,
     cases: &[Case],
     fleet_size: usize,
-) -> Result<Vec<Figure>> {
-    let (failed, work) =
-        tokio::try_join!(failed_days(db, cluster, period), totals::work(db, cluster, period.days()))?;
+) -> Vec<Figure> {
     let exposure = |period: &Period| {
         let work = || work.iter().filter(|day| period.days().contains(&day.day));
         let (runs, node_hours) =
@@ -204,5 +214,5 @@ pub async fn figures(
             },
         )
     }));
-    Ok(figures)
+    figures
 }

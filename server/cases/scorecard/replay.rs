@@ -51,12 +51,13 @@ pub async fn replay_all(cases: Cases) -> Result<()> {
     for cluster in clusters::all(&cases.db).await? {
         let replayed = async {
             cases.catch_up(&cluster, Freshness::Stored).await?;
-            let (period, alive) = cases.quarter(&cluster, None).await?;
-            cases.replay(&cluster, &period, &alive).await?;
+            let period = cases.quarter(&cluster, None).await?;
             // The weekly report's quarter starts a few days earlier.
             let last_week = Period::week_of(period.last_moment(), cluster.time_zone).previous();
-            let (period, alive) = cases.quarter(&cluster, Some(last_week.last_moment())).await?;
-            cases.replay(&cluster, &period, &alive).await
+            for period in [period, cases.quarter(&cluster, Some(last_week.last_moment())).await?] {
+                cases.replay(&cluster, &period, &cases.alive_at(&cluster, period.from).await?).await?;
+            }
+            Ok(())
         };
         outcome = outcome.and(replayed.await);
     }
