@@ -223,9 +223,7 @@ impl<'a> Search<'a> {
     /// None if it is too weak, or if a few nodes or users explain its victims better.
     fn against_rivals(&self, episode: Episode, others: &[Episode]) -> Option<Explanation> {
         let (evidence, part) = (self.evidence, &self.evidence.parts[episode.part]);
-        if episode.cited().next().is_none() || users::explain_it(evidence, &episode) {
-            return None;
-        }
+        episode.cited().next()?;
         let timeline = self.timelines[episode.part].as_ref()?;
         let unseen_jobs = timeline.unseen_jobs;
         let cited = || episode.cited();
@@ -251,17 +249,21 @@ impl<'a> Search<'a> {
         let expected = (1 + self.sure_nodes.len()).min(scope.fleet_size.div_ceil(MOST_EXPECTED)) as f64;
         let is_node = |rival: &&(usize, f64)| rival.0 < scope.node_count();
         let of_any_node = rivals.iter().filter(is_node).map(|rival| rival.1.exp()).sum::<f64>();
-        let log_odds = episode.score + (of_any_node * expected).ln();
+        let is_of_a_node = matches!(part.kind, PartKind::Node(_));
+        let log_odds = episode.score + if is_of_a_node { (of_any_node * expected).ln() } else { 0.0 };
+        if log_odds < PLAUSIBLE || users::explain_it(evidence, &episode) {
+            return None;
+        }
 
-        if !matches!(part.kind, PartKind::Node(_)) {
+        if !is_of_a_node {
             let is_smaller = |rival: &&(usize, f64)| evidence.parts[rival.0].nodes.len() < part.nodes.len();
             let of_smaller_parts: f64 = rivals.iter().filter(is_smaller).map(|rival| rival.1.exp()).sum();
-            if episode.score < PLAUSIBLE || of_smaller_parts > 0.1 {
+            if of_smaller_parts > 0.1 {
                 return None;
             }
             let nodes = narrow::nodes_at_fault(evidence, &episode, timeline)?;
             return Some(Explanation {
-                log_odds: episode.score,
+                log_odds,
                 episode,
                 nodes,
                 coverage: 1.0,
@@ -273,7 +275,7 @@ impl<'a> Search<'a> {
         let shares =
             rivals.iter().filter(is_node).map(|&(node, score)| (node, (FLATTENING * score).exp() / total));
         let alternatives = fewest(shares.collect());
-        (log_odds >= PLAUSIBLE).then(|| Explanation {
+        Some(Explanation {
             episode,
             log_odds,
             nodes: alternatives.iter().map(|alternative| alternative.0).collect(),

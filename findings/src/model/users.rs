@@ -1,9 +1,8 @@
 //! Whether an episode is really that of some users, such as a group whose shared environment is broken.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
+use rustc_hash::FxHashSet;
 
 use super::{Episode, Evidence, LAUNCH, Mode, PartKind};
 use crate::history::Run;
@@ -24,21 +23,23 @@ pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
     else {
         return false;
     };
-    let users: HashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
+    let users: FxHashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
     let runs = &scope.runs[scope.runs.partition_point(|run| run.times.began < from)..];
     let runs = runs.iter().copied().take_while(|run| run.times.began <= to);
-    let by_user = runs.filter_map(|run| Some((scope.work(run).user?, run))).into_group_map();
+    let runs = runs.filter_map(|run| Some((scope.work(run).user?, run)));
     if part.kind == PartKind::Cluster {
         // There is no elsewhere, so it takes many users, or most of those who were at work.
+        let at_work: FxHashSet<_> = runs.map(|(user, _)| user).collect();
         let agreeing =
             victims.iter().map(|victim| (victim.signature, victim.user())).unique().counts_by(|it| it.0);
         let is_own = victims.iter().any(|victim| victim.caused_by != CausedBy::Machine);
         return is_own
-            && 2 * users.len() < by_user.len()
+            && 2 * users.len() < at_work.len()
             && agreeing.into_values().all(|users| users < MANY_USERS);
     }
 
-    let signatures: HashSet<_> = victims.iter().map(|victim| victim.signature).collect();
+    let by_user = runs.filter(|(user, _)| users.contains(user)).into_group_map();
+    let signatures: FxHashSet<_> = victims.iter().map(|victim| victim.signature).collect();
     let died_alike = |run: &&Run| {
         run.times.duration() <= LAUNCH
             && run.failure.as_ref().is_some_and(|it| signatures.contains(&it.signature))
@@ -46,7 +47,7 @@ pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
     // For each user who did no better elsewhere: where else they failed.
     let elsewhere = users.iter().filter_map(|user| {
         let runs = by_user.get(user)?.iter().copied().filter(|run| run.nodes.shared_with(&part.nodes) == 0);
-        let failed: HashSet<_> = runs.clone().filter(died_alike).map(|run| &run.nodes).collect();
+        let failed: FxHashSet<_> = runs.clone().filter(died_alike).map(|run| &run.nodes).collect();
         (failed.len() > runs.filter(|run| run.passed()).map(|run| &run.nodes).unique().count())
             .then_some(failed)
     });
