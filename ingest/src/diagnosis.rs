@@ -207,11 +207,6 @@ impl Domain {
     pub fn is_jobs_own(self) -> bool {
         self.is_deliberate_stop() || self == Self::Setup
     }
-
-    /// Whether it is no hardware error, and yet a bad node could be behind it.
-    pub fn may_hide_bad_node(self) -> bool {
-        self != Self::Node && !self.is_jobs_own()
-    }
 }
 
 /// How widely a cause arose.

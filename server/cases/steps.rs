@@ -121,7 +121,7 @@ impl Cases {
         if !resolved.unknown.is_empty() {
             return Err(Error::in_field(
                 "nodes",
-                format!("{} has no node {}", cluster.name, resolved.unknown),
+                format!("the cluster {} has no node {}", cluster.name, resolved.unknown),
             ));
         }
         let directory = self.names.directory(&self.db, cluster).await?;

@@ -21,7 +21,7 @@ use crate::base::error::Result;
 use crate::base::text::format::shortened;
 use crate::base::text::scrubbed;
 use crate::clusters::Cluster;
-use crate::intake::pasted::draft::is_stand_in;
+use crate::intake::pasted::draft::{PASTED_LOG, is_stand_in};
 use crate::jobs::detail::JobView;
 use crate::signatures::fixes;
 use crate::signatures::fixes::Traits;
@@ -228,6 +228,7 @@ impl Failure<'_> {
 
     fn source(&self) -> String {
         match (&self.cause.file, self.cause.line) {
+            (Some(file), _) if file == PASTED_LOG => "The text that you sent us shows it".into(),
             (Some(file), Some(line)) => format!("You can see it on line {line} of {}", short_line(file)),
             _ if self.cause.in_node_log => "The system log of one of its nodes reports this".into(),
             _ if self.has_hung() => "This is what we saw while it ran".into(),

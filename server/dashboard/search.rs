@@ -23,7 +23,7 @@ use crate::jobs::{list, lookup};
 use crate::nodes::events::{EventFilter, NodeEvent};
 use crate::nodes::{events, topology};
 
-const MOST_JOBS: i64 = 100;
+pub const MOST_JOBS: i64 = 100;
 const MOST_NODES: usize = 200;
 const MOST_ERRORS: u32 = 20;
 const LONGEST_QUERY: usize = 16_000;
@@ -52,6 +52,8 @@ pub struct Search {
 pub struct SearchResults {
     /// The first 100 of the jobs, and of the arrays' tasks.
     pub jobs: Vec<JobMatch>,
+    /// The ids in a list of jobs that are not on record.
+    pub unknown_jobs: Vec<String>,
     /// The value of `job` that lists them all.
     #[serde(skip)]
     pub job_ids: String,
@@ -167,6 +169,9 @@ async fn exact_matches(
                 Some(JobMatch { cluster: name_of(cluster_id)?, job_id, run_id, user, name, state, at })
             },
         ));
+        if !results.jobs.is_empty() {
+            results.unknown_jobs = lookup::unknown(&sources.db, &ids).await?;
+        }
         results.job_ids = ids.as_slice().join(",");
     }
     for cluster in clusters {

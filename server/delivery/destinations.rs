@@ -306,7 +306,9 @@ fn address(kind: DestinationKind, typed: &str) -> Result<String> {
     let mailboxes = list.trim().trim_end_matches(',').parse::<Mailboxes>().ok();
     let addresses = mailboxes.into_iter().flatten().map(|mailbox| mailbox.email).join(", ");
     if addresses.is_empty() {
-        return Err(Error::BadInput(format!("{typed:?} is no list of mail addresses between commas")));
+        return Err(Error::BadInput(format!(
+            "the text {typed:?} is no list of mail addresses between commas"
+        )));
     }
     Ok(addresses)
 }

@@ -141,7 +141,7 @@ impl<'a> Suspects<'a> {
         match name {
             Some(name) if may_be_second_name => Ok(name.to_string()),
             _ => Err(Error::BadInput(format!(
-                "origin: {typed} is not among the job's nodes, {}",
+                "origin: the node {typed} is not among the job's nodes, {}",
                 shortened(allocation.as_str(), NODES_QUOTED)
             ))),
         }

@@ -68,3 +68,12 @@ pub async fn clusters_of_user(db: &PgPool, user: &str) -> Result<Vec<i32>> {
     );
     Ok(query.fetch_all(db).await?)
 }
+
+/// Those of the ids that no run has.
+pub async fn unknown(db: &PgPool, jobs: &JobIds) -> Result<Vec<String>> {
+    let query = sqlx::query_scalar!(
+        r#"select job as "job!" from unnest($1::text[]) job where not exists (select from runs_of_job(job))"#,
+        &jobs.0
+    );
+    Ok(query.fetch_all(db).await?)
+}

@@ -210,3 +210,16 @@ fn a_completed_run_is_marked_and_its_owner_not_told_to_repeat_it() {
     let answer = server.get("/clusters/lab/jobs/1/why");
     assert!(answer["reply"]["next_step"].as_str().unwrap().starts_with("If its results are incomplete"));
 }
+
+#[test]
+fn the_page_tells_of_earlier_runs_and_leaves_no_gap_after_an_approval() {
+    let server = lab();
+    server.post_jobs([
+        json!({"cluster": "lab", "job_id": "9", "state": "COMPLETED", "ended_at": "2025-06-01T00:00:00Z"}),
+    ]);
+    assert!(text(&server.page(CREDITS), "#earlier").ends_with("2025-03-01"));
+    approve(&server, json!({"to": "2025-03-02"})).ok();
+    let page = server.page(CREDITS);
+    assert_eq!(attributes(&page, "input[name=from]", "value")[0], "2025-03-05");
+    assert!(texts(&page, "#earlier").is_empty());
+}

@@ -130,3 +130,12 @@ fn anything_else_is_looked_for_in_errors() {
         assert_eq!(text(&server.page(&address(typed)), ".empty h2"), "Nothing matches", "{typed}");
     }
 }
+
+#[test]
+fn it_says_which_ids_it_lacks_and_offers_a_word_as_a_jobs_name() {
+    let server = peak();
+    assert_eq!(text(&server.page(&address("2003, 9999999")), "#unknown"), "Not on record: 9999999");
+    server.post_jobs([json!({"cluster": "peak", "job_id": "77", "name": "wavesolver"})]);
+    let link = attributes(&server.page(&address("wavesolver")), "#also a", "href").remove(0);
+    assert_eq!(texts(&server.page(&link), "tbody th"), ["77"]);
+}

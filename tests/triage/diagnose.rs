@@ -306,6 +306,7 @@ fn what_is_saved_is_what_was_given() {
     let pasted = format!("\njob 70\n{}", NO_LIBRARY.replace(' ', "\u{a0}"));
     save_text(&server, &pasted, &typed);
     assert_eq!(download("70/logs/pasted.txt"), pasted.as_bytes());
+    assert!(!server.get(&format!("{C}/jobs/70/triage"))["reply"].to_string().contains("pasted.txt"));
 
     let file = [&b"\xef\xbb\xbfw\xe4rme 10%\r20%\r\n\0"[..], NO_LIBRARY.as_bytes()].concat();
     let review = submit(&server, "/diagnose", &[("file", "slurm-71.out"), ("bytes", &hex::encode(&file))]);

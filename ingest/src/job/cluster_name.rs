@@ -15,7 +15,7 @@ pub struct ClusterName(String);
 /// Text that cannot name a cluster.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "{0:?} is no cluster name: use up to 64 letters, digits, '-', '_' or '.', starting with a letter or digit"
+    "the text {0:?} is no cluster name: use up to 64 letters, digits, '-', '_' or '.', starting with a letter or digit"
 )]
 pub struct InvalidClusterName(String);
 

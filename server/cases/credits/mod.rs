@@ -124,6 +124,25 @@ pub async fn accounts(db: impl PgExecutor<'_>, cluster: &Cluster, span: Span) ->
     Ok(query.fetch_all(db).await?)
 }
 
+/// When the oldest runs ended that are due, and are not carried forward as corrections.
+pub struct OldestDue {
+    pub of_all: Option<DateTime<Utc>>,
+    /// Among those since the first day that staff have approved.
+    pub since_approvals: Option<DateTime<Utc>>,
+}
+
+pub async fn oldest_due(db: &PgPool, cluster: &Cluster) -> Result<OldestDue> {
+    let query = sqlx::query_as!(
+        OldestDue,
+        "select min(at) as of_all,
+                min(at) filter (where at >= (select min(lower(span)) from credit_batches where cluster_id = $1))
+                    as since_approvals
+         from credit_lines where cluster_id = $1 and is_due and not is_correction",
+        cluster.id
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
 /// Which runs to list.
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -78,7 +78,7 @@ async fn save(app: &App, admin: &Admin, name: &ClusterName, form: &ClusterForm) 
     let time_zone = filled(&form.time_zone).map(str::parse).transpose().map_err(|_| {
         Error::in_field(
             "time_zone",
-            format!("{:?} is no time zone; write one such as Europe/Zurich", form.time_zone),
+            format!("the text {:?} is no time zone; write one such as Europe/Zurich", form.time_zone),
         )
     })?;
     let size = filled(&form.size).map(str::parse).transpose();

@@ -5,7 +5,7 @@ use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::Uri;
 use axum::response::Response;
-use chrono::{Days, NaiveDate, Utc};
+use chrono::{DateTime, Days, NaiveDate, Utc};
 use serde::Deserialize;
 
 use crate::assessments::Freshness;
@@ -34,6 +34,8 @@ struct Page<'a> {
     frame: &'a Frame,
     cluster: &'a Cluster,
     from: String,
+    /// The first day with runs that are due, if that lies before `from`.
+    due_since: Option<NaiveDate>,
     accounts: Vec<AccountCredit>,
     /// Of the account that was asked for.
     runs: Option<List<RunCredit>>,
@@ -54,10 +56,17 @@ pub async fn page(
     blame::wait(&app.sources, std::slice::from_ref(cluster), Recency::PAGE).await?;
     credits::lines::catch_up(db, Freshness::Stored).await?;
     let mut from = frame.param("from").to_owned();
+    let oldest = credits::oldest_due(db, cluster).await?;
+    let day_of = |at: DateTime<Utc>| at.with_timezone(&cluster.time_zone).date_naive();
     if span.from.is_none() && span.to.is_none() {
-        let day = usual_first_day(&app, cluster).await?;
+        let usual = day_of(runs::newest(db, &[cluster.id]).await?.unwrap_or_else(Utc::now))
+            - Days::new(DAYS_SHOWN - 1);
+        // An approval that comes late must leave no gap.
+        let day = oldest.since_approvals.map_or(usual, |at| usual.min(day_of(at)));
         (span.from, from) = (Some(TimeBound::Day(day)), day.to_string());
     }
+    let is_left_out = |at: &DateTime<Utc>| span.from.is_some_and(|from| *at < from.start(cluster.time_zone));
+    let due_since = oldest.of_all.filter(is_left_out).map(day_of);
     let runs = async {
         match filter.account {
             Some(_) => credits::runs(db, cluster, span, &filter, &paging).await.map(Some),
@@ -70,12 +79,7 @@ pub async fn page(
         credits::policy(db, cluster),
         batches::all(db, cluster)
     )?;
-    render(&Page { frame: &frame, cluster, from, accounts, runs, policy, batches })
-}
-
-async fn usual_first_day(app: &App, cluster: &Cluster) -> Result<NaiveDate> {
-    let newest = runs::newest(&app.db, &[cluster.id]).await?.unwrap_or_else(Utc::now);
-    Ok(newest.with_timezone(&cluster.time_zone).date_naive() - Days::new(DAYS_SHOWN - 1))
+    render(&Page { frame: &frame, cluster, from, due_since, accounts, runs, policy, batches })
 }
 
 pub async fn approve(

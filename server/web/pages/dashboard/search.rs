@@ -45,10 +45,12 @@ impl Page {
     /// The one thing that matches on the reader's cluster or, if nothing does there, on any.
     fn only_match(&self) -> Option<String> {
         let (frame, found) = (&self.frame, &self.found);
-        let jobs = found
-            .jobs
-            .iter()
-            .map(|job| (&job.cluster, Some(frame.job_url(&job.cluster, &job.job_id, job.run_id))));
+        let jobs = found.jobs.iter().map(|job| {
+            (
+                &job.cluster,
+                found.unknown_jobs.is_empty().then(|| frame.job_url(&job.cluster, &job.job_id, job.run_id)),
+            )
+        });
         let nodes = found.nodes.iter().map(|of| {
             let is_one = of.nodes.len() == 1 && of.unknown_count == 0;
             (&of.cluster, is_one.then(|| frame.node_url(&of.cluster, &of.nodes[0].name)))
