@@ -82,7 +82,8 @@ fn with_drift(span: &RangeInclusive<DateTime<Utc>>) -> RangeInclusive<DateTime<U
 }
 
 async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<AlertCandidate>> {
-    let since = Utc::now() - FRESH;
+    let now = Utc::now();
+    let since = now - FRESH;
     let Some(assessment) = deliverer.sources.assessments.stored(cluster, &Query::default()).await? else {
         return Ok(Vec::new());
     };
@@ -90,9 +91,9 @@ async fn candidates(deliverer: &Deliverer, cluster: &Cluster) -> Result<Vec<Aler
     let returned_signatures = raised::returned_signatures(&deliverer.sources.db, cluster, since).await?;
     let incidents =
         assessment.incidents.iter().map(|incident| with_drift(&(incident.from..=incident.to))).collect_vec();
-    let spikes =
-        spikes::find(&deliverer.sources.db, cluster, Utc::now(), assessment.window.computed_at, &incidents)
-            .await?;
+    // A current one may hold runs that arrived just after it began.
+    let assessed_at = if assessment.window.outdated { assessment.window.computed_at } else { now };
+    let spikes = spikes::find(&deliverer.sources.db, cluster, now, assessed_at, &incidents).await?;
     let cases = deliverer.sources.cases.current(cluster).await?;
     let uploads = activity::uploads(&deliverer.sources, cluster).await?;
 
