@@ -71,8 +71,9 @@ pub async fn clusters_of_user(db: &PgPool, user: &str) -> Result<Vec<i32>> {
 
 /// Those of the ids that no run has.
 pub async fn unknown(db: &PgPool, jobs: &JobIds) -> Result<Vec<String>> {
+    // For `not exists`, the planner would read all runs in the hope of an early match.
     let query = sqlx::query_scalar!(
-        r#"select job as "job!" from unnest($1::text[]) job where not exists (select from runs_of_job(job))"#,
+        r#"select job as "job!" from unnest($1::text[]) job where (select count(*) from runs_of_job(job)) = 0"#,
         &jobs.0
     );
     Ok(query.fetch_all(db).await?)
