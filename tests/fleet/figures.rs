@@ -52,7 +52,7 @@ pub fn assert_that_they_agree(client: &Client) {
         assert!(nodes.iter().take(8).all(|node| follow_figures(client, node) >= 3));
     }
 
-    let report = client.get("/clusters/demo/reports/this");
+    let report = client.get("/clusters/demo/reports/last");
     let (period, totals) = (&report["period"], &report["totals"]);
     let days = format!("from={}&to={}", period["first_day"], period["last_day"]).replace('"', "");
     for (filter, figure) in
