@@ -36,7 +36,7 @@ pub fn run(Args { jobs, users }: Args) {
             .unwrap();
         chown(&log, Some(uid), Some(uid)).unwrap();
         rows += &format!(
-            "{id}|{id}|u{uid}|{uid}|{uid}|RUNNING|{start}|N/A|r{id}n[1-4]|4|0|normal|r{id}n1|1|0|||{here}|solver|\n"
+            "{id}|{id}|u{uid}|{uid}|{uid}|RUNNING|{start}|N/A|r{id}n[1-4]|4|0|normal|r{id}n1|1|0|||{here}|solver|chem|cpu=4|\n"
         );
     }
     fs::write(path("rows"), rows).unwrap();
@@ -83,4 +83,8 @@ pub fn run(Args { jobs, users }: Args) {
     );
     collector.kill().unwrap();
     collector.wait().unwrap();
+    assert_eq!(
+        watched, jobs as usize,
+        "the script for squeue must give the columns that the collector asks for"
+    );
 }
