@@ -102,9 +102,7 @@ pub async fn history(
     limit: usize,
 ) -> Result<NodeHistory> {
     let directory = sources.names.directory(&sources.db, cluster).await?;
-    let node = directory.find(name);
-    let node =
-        node.ok_or_else(|| Error::NotFound(format!("there is no node named {name:?} on {}", cluster.name)))?;
+    let node = directory.get(cluster, name)?;
     let (window, finding) = (assessment.window.clone(), assessment.finding_of(&node.name));
 
     let (originated, failure_count) = on_node::failures_originating_on(&sources.db, node, limit).await?;
@@ -131,7 +129,7 @@ pub async fn history(
 
     let own_events = EventFilter { node: Some(node.name.to_string()), ..EventFilter::default() };
     let own_lines = LineFilter { node: own_events.node.clone(), class: None };
-    let newest = Paging { limit: Some(limit as u32), cursor: None };
+    let newest = Paging::first(limit as u32);
     Ok(NodeHistory {
         name: node.name.clone(),
         aliases: node.aliases.clone(),

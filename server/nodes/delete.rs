@@ -10,8 +10,7 @@ use crate::clusters::Cluster;
 /// Deletes it with its events and its own log's lines, unless a job names it.
 pub async fn delete(db: &PgPool, names: &Names, cluster: &Cluster, name: &str, by: &str) -> Result<()> {
     let directory = names.directory(db, cluster).await?;
-    let missing = || Error::NotFound(format!("there is no node named {name:?} on {}", cluster.name));
-    let node = directory.find(name).ok_or_else(missing)?;
+    let node = directory.get(cluster, name)?;
     let mut tx = db.begin().await?;
     if has_jobs(&mut *tx, node).await? {
         return Err(Error::Conflict(format!("jobs name {}: correct or delete those first", node.name)));

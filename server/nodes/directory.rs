@@ -10,6 +10,8 @@ use regex::Regex;
 use super::NameRow;
 use super::aliases::Link;
 use super::grouping::Grouping;
+use crate::base::error::{Error, Result};
+use crate::clusters::Cluster;
 
 /// One machine under all its names.
 #[derive(Debug, Clone)]
@@ -122,6 +124,12 @@ impl Directory {
             .or_else(|| self.by_stem.get(&name.stem()))
             .or_else(|| self.by_nid.get(&name.nid().or_else(|| name.as_str().parse().ok())?))?;
         Some(&self.nodes[*index])
+    }
+
+    /// As `find`, or a 404.
+    pub fn get(&self, cluster: &Cluster, typed: &str) -> Result<&Node> {
+        let missing = || Error::NotFound(format!("there is no node named {typed:?} on {}", cluster.name));
+        self.find(typed).ok_or_else(missing)
     }
 
     /// For a search, which may guess where a write must not: `node42` also means `node042`, and the label
