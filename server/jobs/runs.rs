@@ -250,18 +250,18 @@ pub async fn lock_jobs(
 pub async fn of_jobs_for_update(tx: &mut PgConnection, jobs: &[JobKey<'_>]) -> Result<Vec<Run>> {
     let (clusters, ids): (Vec<i32>, Vec<&str>) = jobs.iter().copied().unzip();
     // `offset 0` keeps this one index look-up a job, whatever the statistics of a young table say.
-    let query = select_runs!(
-        "where id = any(array(
-             select found.id from unnest($1::int[], $2::text[]) as job (cluster_id, id),
-             lateral (select id, cluster_id from runs where job_id = job.id
-                      union all
-                      select id, cluster_id from runs where job_alias = job.id offset 0) as found
-             where found.cluster_id = job.cluster_id))
-         order by id for no key update",
+    let query = sqlx::query_scalar!(
+        r#"select found.id as "id!" from unnest($1::int[], $2::text[]) as job (cluster_id, id),
+           lateral (select id, cluster_id from runs where job_id = job.id
+                    union all
+                    select id, cluster_id from runs where job_alias = job.id offset 0) as found
+           where found.cluster_id = job.cluster_id"#,
         &clusters,
         &ids as &[&str]
     );
-    Ok(query.fetch_all(tx).await?)
+    let found = query.fetch_all(&mut *tx).await?;
+    // Most jobs are new. A plan that was made while the table was small would read all of it to find nothing.
+    if found.is_empty() { Ok(Vec::new()) } else { by_ids_for_update(tx, &found).await }
 }
 
 pub async fn by_ids_for_update(tx: &mut PgConnection, ids: &[i64]) -> Result<Vec<Run>> {
