@@ -23,6 +23,7 @@ use crate::base::text::scrubbed;
 use crate::clusters::Cluster;
 use crate::intake::pasted::draft::{PASTED_LOG, is_stand_in};
 use crate::jobs::detail::JobView;
+use crate::jobs::failed_runs::COMPLETED_ALL_THE_SAME;
 use crate::signatures::fixes;
 use crate::signatures::fixes::Traits;
 
@@ -70,14 +71,14 @@ impl Reply {
             job.run_id,
         );
         let is_corrected = is_corrected.fetch_one(&sources.db).await?;
-        let is_victim = misleads(blame, cause, is_corrected);
+        let is_victim = misleads(job, cause, is_corrected);
         let traits =
             Traits { name: job.name.clone(), user: job.user.clone(), variant: signature.variant.clone() };
         let fixes = fixes::of(&sources.db, &signature.id).await?;
         let known_fix = fixes.iter().find(|fix| !is_victim && fix.applies_to(&traits));
-        let to_avoid = match blame {
-            Blame::System => to_avoid(job, &sources.assessments.usual(cluster, freshness).await?.exclude),
-            _ => None,
+        let to_avoid = match is_machines_error(job) {
+            true => to_avoid(job, &sources.assessments.usual(cluster, freshness).await?.exclude),
+            false => None,
         };
         let failure = Failure { job, blame, cause, signature };
         Ok(Some(Self {
@@ -110,14 +111,23 @@ impl Reply {
     }
 }
 
-/// Whether the machine killed the job with an error that is usually the job's own, whose usual cure is then wrong.
+/// Whether the machine struck the job with an error that is usually the job's own, whose usual cure is then wrong.
 pub fn is_victim(job: &JobView, cause: &Cause) -> bool {
     let is_corrected = job.correction.as_ref().is_some_and(|correction| correction.domain.is_some());
-    job.blame.is_some_and(|blame| misleads(blame, cause, is_corrected))
+    misleads(job, cause, is_corrected)
 }
 
-fn misleads(blame: Blame, cause: &Cause, is_domain_corrected: bool) -> bool {
-    blame == Blame::System && (is_domain_corrected || !cause.domain.is_system())
+fn misleads(job: &JobView, cause: &Cause, is_domain_corrected: bool) -> bool {
+    is_machines_error(job) && (is_domain_corrected || !cause.domain.is_system())
+}
+
+fn is_machines_error(job: &JobView) -> bool {
+    job.blame == Some(Blame::System) || may_have_survived(job)
+}
+
+/// It met an error of the machine, and completed.
+fn may_have_survived(job: &JobView) -> bool {
+    job.blame_reason.as_deref() == Some(COMPLETED_ALL_THE_SAME)
 }
 
 /// As in "Your job 19_2 (wave) on alps".
@@ -174,6 +184,7 @@ impl Failure<'_> {
     fn what(&self, cluster: &Cluster) -> String {
         let ended = match self.cause.domain {
             _ if self.has_hung() => "hung, and was stopped",
+            _ if may_have_survived(self.job) => "met an error",
             Domain::Cancelled => "was stopped",
             _ => "failed",
         };
@@ -195,6 +206,7 @@ impl Failure<'_> {
         let learned = reason.clone().filter(|reason| reason != Blame::reason_of_log(domain, caused_by));
         let (verdict, reason, place) = match self.blame {
             Blame::System => ("It was our machine, not your job, and we are sorry.", reason, self.place()),
+            Blame::Unknown if may_have_survived(self.job) => (COMPLETED_ALL_THE_SAME, None, self.place()),
             Blame::Unknown => {
                 ("We cannot tell whether the job or our machine was at fault.", learned, self.place())
             }
@@ -255,6 +267,7 @@ impl Failure<'_> {
     /// The advice on an error that only the machine causes is for staff, and no cure helps the machine's victim.
     fn advice(&self) -> Option<String> {
         let is_for_owner = match self.blame {
+            Blame::Unknown if may_have_survived(self.job) => false,
             Blame::User | Blame::Unknown => self.cause.caused_by != CausedBy::Machine,
             Blame::Nobody => self.cause.domain == Domain::Cancelled && !self.is_own_cancel(),
             Blame::System => false,
@@ -264,24 +277,9 @@ impl Failure<'_> {
 
     fn next_step(&self, to_avoid: Option<Hostlist>) -> Option<String> {
         match self.blame {
-            Blame::System => {
-                let check = (self.cause.domain == Domain::Storage)
-                    .then_some("Please check the files that the job was writing.");
-                let requeued = (self.job.state == Some(JobState::NodeFail))
-                    .then_some("The scheduler may have put it back into the queue, so look there first.");
-                // Its script may have tried again, and succeeded.
-                let you = match self.job.state {
-                    Some(JobState::Completed) => "If its results are incomplete, you",
-                    _ => "You",
-                };
-                let submit = match to_avoid {
-                    Some(nodes) => format!(
-                        "{you} can submit it again as it is, but for now keep it off {nodes} (in Slurm, with \
-                         --exclude={nodes})."
-                    ),
-                    None => format!("{you} can submit it again as it is."),
-                };
-                Some(chain!(check, requeued, [submit.as_str()]).join(" "))
+            Blame::System => Some(self.how_to_repeat(to_avoid)),
+            Blame::Unknown if may_have_survived(self.job) => {
+                Some(format!("{} If it lost work, please tell us.", self.how_to_repeat(to_avoid)))
             }
             Blame::User if self.cause.caused_by == CausedBy::Job => {
                 Some("Without a change, it is likely to end the same way again.".into())
@@ -293,5 +291,23 @@ impl Failure<'_> {
                     .into(),
             ),
         }
+    }
+
+    fn how_to_repeat(&self, to_avoid: Option<Hostlist>) -> String {
+        let check = (self.cause.domain == Domain::Storage)
+            .then_some("Please check the files that the job was writing.");
+        let requeued = (self.job.state == Some(JobState::NodeFail))
+            .then_some("The scheduler may have put it back into the queue, so look there first.");
+        // Its script may have tried again, and succeeded.
+        let has_completed = self.job.state == Some(JobState::Completed) || may_have_survived(self.job);
+        let you = if has_completed { "If its results are incomplete, you" } else { "You" };
+        let submit = match to_avoid {
+            Some(nodes) => format!(
+                "{you} can submit it again as it is, but for now keep it off {nodes} (in Slurm, with \
+                 --exclude={nodes})."
+            ),
+            None => format!("{you} can submit it again as it is."),
+        };
+        chain!(check, requeued, [submit.as_str()]).join(" ")
     }
 }

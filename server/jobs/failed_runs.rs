@@ -11,6 +11,9 @@ use crate::base::error::Result;
 
 /// So that no statement of a long export meets the time limit.
 const READ_AT_ONCE: usize = 50_000;
+/// Why a run is not the system's, though its error is.
+pub const COMPLETED_ALL_THE_SAME: &str =
+    "The error points at the machine, but the job completed, and nothing shows that its work was lost.";
 
 #[derive(Debug, Clone)]
 pub struct FailedRun {
@@ -35,6 +38,7 @@ pub struct FailedRun {
     /// An assessment may yet change the blame.
     pub blame_is_revisable: bool,
     blame_overruled: bool,
+    revised_blame: Option<Blame>,
     revised_reason: Option<String>,
     caused_by: CausedBy,
 }
@@ -42,7 +46,9 @@ pub struct FailedRun {
 impl FailedRun {
     /// One sentence, fit for the job's owner.
     pub fn blame_reason(&self) -> &str {
+        let of_error = self.revised_blame.unwrap_or(Blame::of_log(self.domain, self.caused_by));
         match self.blame {
+            Blame::Unknown if !self.blame_overruled && of_error == Blame::System => COMPLETED_ALL_THE_SAME,
             _ if !self.blame_overruled => {
                 self.revised_reason.as_deref().unwrap_or(Blame::reason_of_log(self.domain, self.caused_by))
             }
@@ -63,8 +69,8 @@ pub async fn by_ids(db: impl PgExecutor<'_>, run_ids: &[i64]) -> Result<Vec<Fail
                   s.title as "title!", f.variant, f.origin_scope as "origin_scope: OriginScope",
                   origin_name_ids(f) as "origin_ids!", f.cause_file, f.cause_line, f.cause_text,
                   run_blame(f, b.blame) as "blame!: Blame", is_revisable(f) as "blame_is_revisable!",
-                  f.blame_overruled, case when is_revisable(f) then b.reason end as revised_reason,
-                  f.caused_by as "caused_by: CausedBy"
+                  f.blame_overruled, case when is_revisable(f) then b.blame end as "revised_blame: Blame",
+                  case when is_revisable(f) then b.reason end as revised_reason, f.caused_by as "caused_by: CausedBy"
            from failures f join current_signatures s on s.stored_id = f.signature_id
            left join revised_blames b on b.run_id = f.run_id
            where f.run_id = any($1) order by f.at desc, f.run_id desc"#,

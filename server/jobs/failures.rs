@@ -22,6 +22,7 @@ pub struct Failure {
     caused_by: CausedBy,
     blame: Blame,
     blame_overruled: bool,
+    completed: bool,
     origin_scope: OriginScope,
     origin_ids: Vec<i32>,
     user_name: Option<String>,
@@ -43,6 +44,11 @@ impl Failure {
         staffs_blame: Option<Blame>,
     ) -> Option<Self> {
         let (cause, signature) = (diagnosis.cause.as_ref()?, diagnosis.signature.as_ref()?);
+        let logs_blame = match Blame::of_log(cause.domain, cause.caused_by) {
+            // Its script may have tried again, and succeeded. `run_blame` holds revisions to the same.
+            Blame::System if run.has_completed() => Blame::Unknown,
+            blame => blame,
+        };
         Some(Self {
             run_id: run.id,
             cluster_id: run.cluster_id,
@@ -51,8 +57,9 @@ impl Failure {
             variant: signature.variant.clone(),
             domain: cause.domain,
             caused_by: cause.caused_by,
-            blame: staffs_blame.unwrap_or(Blame::of_log(cause.domain, cause.caused_by)),
+            blame: staffs_blame.unwrap_or(logs_blame),
             blame_overruled: staffs_blame.is_some(),
+            completed: run.has_completed(),
             origin_scope: diagnosis.origin_scope,
             origin_ids,
             user_name: run.user_name.clone(),
@@ -110,6 +117,7 @@ pub async fn insert(
         column(failures, |failure| failure.caused_by) as _,
         column(failures, |failure| failure.blame) as _,
         column(failures, |failure| failure.blame_overruled) as _,
+        column(failures, |failure| failure.completed) as _,
     );
     query.execute(tx).await?;
     Ok(())

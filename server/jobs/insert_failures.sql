@@ -8,14 +8,15 @@ with given as (
            unnest($13::text[]) as cause_file, unnest($14::bigint[]) as cause_line,
            unnest($15::text[]) as cause_text, unnest($16::job_state[]) as state,
            unnest($17::jsonb[]) as diagnosis, unnest($18::caused_by[]) as caused_by,
-           unnest($19::blame[]) as blame, unnest($20::boolean[]) as blame_overruled
+           unnest($19::blame[]) as blame, unnest($20::boolean[]) as blame_overruled,
+           unnest($21::boolean[]) as completed
 ), new_failures as (
     insert into failures (run_id, cluster_id, at, signature_id, variant, domain, origin_scope, origin_ids,
                           user_name, job_name, node_count, node_hours, cause_file, cause_line, cause_text,
-                          state, caused_by, blame, blame_overruled, unproven)
+                          state, caused_by, blame, blame_overruled, completed, unproven)
     select run_id, cluster_id, at, signature_id, variant, domain, origin_scope, origin_ids, user_name,
            job_name, node_count, node_hours, cause_file, cause_line, cause_text, state, caused_by, blame,
-           blame_overruled, diagnosis @> '{"cause": {"unproven": true}}'
+           blame_overruled, completed, diagnosis @> '{"cause": {"unproven": true}}'
     from given
 ), new_signatures as (
     -- Sorted, so that two uploads with the same new signatures cannot deadlock.

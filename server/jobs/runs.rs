@@ -109,6 +109,11 @@ impl Run {
         self.at == self.received_at
     }
 
+    /// The scheduler saw a success, whatever the logs show.
+    pub fn has_completed(&self) -> bool {
+        self.state.map_or(self.exit_code == Some(0), |state| state == JobState::Completed)
+    }
+
     pub fn steps(&self) -> &[Step] {
         self.steps.as_ref().map_or(&[], |steps| steps)
     }

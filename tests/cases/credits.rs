@@ -202,13 +202,43 @@ fn what_falls_due_for_an_approved_time_comes_with_the_next_batch() {
 }
 
 #[test]
-fn a_completed_run_is_marked_and_its_owner_not_told_to_repeat_it() {
+fn a_completed_run_is_credited_only_on_staffs_word() {
     let server = Server::start();
-    let log = "CUDA error: uncorrectable ECC error encountered";
-    server.post_jobs([with(job(1, 1, "COMPLETED", "chem"), json!({"log": log}))]);
-    assert_eq!(server.get(&format!("{CREDITS}/runs"))["items"][0]["self_reported"], true);
-    let answer = server.get("/clusters/lab/jobs/1/why");
-    assert!(answer["reply"]["next_step"].as_str().unwrap().starts_with("If its results are incomplete"));
+    let log =
+        "CUDA error: uncorrectable ECC error encountered\nsrun: error: n1a: task 0: Exited with exit code 1";
+    server.post_jobs([
+        with(job(1, 1, "COMPLETED", "chem"), json!({"log": log})),
+        with(job(2, 5, "", "chem"), json!({"log": log, "state": null, "exit_code": 0})),
+        with(job(3, 9, "", "bio"), json!({"log": log, "state": null})),
+    ]);
+    assert_eq!(credits(&server, ""), ["bio 20 80 10 20"]);
+    server.post_jobs([job(3, 9, "COMPLETED", "bio")]);
+    assert!(credits(&server, "").is_empty());
+    let why = |job: u32| server.get(&format!("/clusters/lab/jobs/{job}/why"));
+    for answer in [1, 2, 3].map(why) {
+        assert_eq!(json!([answer["blame"], answer["exit_status"]]), json!(["unknown", 12]));
+        let text = answer["text"].as_str().unwrap();
+        assert!(text.contains("met an error") && text.contains("but the job completed"), "{text}");
+        assert!(text.contains("If its results are incomplete") && !text.contains("It was our"), "{text}");
+    }
+    assert_eq!(server.get("/jobs?cluster=lab&origin=n1a")["items"][0]["job_id"], "1");
+
+    server.api("PUT", "/clusters/lab/jobs/1/correction", json!({"blame": "system"})).ok();
+    assert_eq!(credits(&server, ""), ["chem 20 80 10 20"]);
+    assert_eq!(why(1)["exit_status"], 10);
+}
+
+#[test]
+fn a_failure_that_arrives_under_a_revision_is_credited() {
+    let server = Server::start();
+    server.post_jobs([job(1, 1, "COMPLETED", "chem")]);
+    server.database.sql(
+        "insert into revised_blames (run_id, cluster_id, at, blame, reason)
+         select id, cluster_id, at, 'system', 'From an earlier diagnosis.' from runs",
+    );
+    assert!(credits(&server, "").is_empty());
+    server.post_jobs([job(1, 1, "FAILED", "chem")]);
+    assert_eq!(credits(&server, ""), ["chem 20 80 10 20"]);
 }
 
 #[test]

@@ -87,6 +87,26 @@ fn a_revision_moves_a_run_in_every_list() {
 }
 
 #[test]
+fn no_revision_makes_a_completed_run_the_systems() {
+    let server = site();
+    revise(&server, "1, 3, 4");
+    server
+        .post_jobs([job("1", 4, json!({"state": "COMPLETED"})), job("4", 6, json!({"state": "COMPLETED"}))]);
+    assert_eq!(listed(&server, "blame=system"), ["3"]);
+    assert_eq!(listed(&server, "blame=unknown"), ["6", "4", "1"]);
+    assert_eq!(listed(&server, "blame=user"), ["7", "2"]);
+    let totals = server.get(WEEK)["totals"].take();
+    assert_eq!(json!([totals["system"]["failure_count"], totals["unknown"]["failure_count"]]), json!([1, 3]));
+    assert_eq!(each(&server.get(&format!("{C}/credits/runs"))["items"], "job_id"), ["3"]);
+
+    server
+        .post(&format!("/signatures/{}/fixes", signature_of(&server, "1")), json!({"text": "Load wave/2."}));
+    let reply = reply(&server, "1");
+    assert!(reply.contains("but the job completed") && !reply.contains(REASON), "{reply}");
+    assert!(reply.contains("\n\nIf its results are incomplete") && !reply.contains("wave/2"), "{reply}");
+}
+
+#[test]
 fn a_victim_is_told_so_and_gets_no_advice_on_their_set_up() {
     let server = site();
     revise(&server, "1");

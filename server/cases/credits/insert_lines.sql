@@ -15,9 +15,7 @@ with wanted as (
     from credited group by run_id
 ), lost as (
     select r.id as run_id, r.cluster_id, r.job_id, r.user_name, coalesce(r.account, '') as account, r.at,
-           -- Only its own log says that a completed run lost anything.
-           r.self_reported or r.state is not distinct from 'COMPLETED' as self_reported,
-           terms.run_id is not null as was_credited, cap, held.*,
+           r.self_reported, terms.run_id is not null as was_credited, cap, held.*,
            least(elapsed, cap) as hours, coalesce(elapsed * r.node_count, 0) as held_hours,
            coalesce(terms.node_cpus, sizes.cpus, held.cpus / held.nodes) as node_cpus,
            coalesce(terms.node_gpus, sizes.gpus, held.gpus / held.nodes) as node_gpus

@@ -95,7 +95,7 @@ pub struct RunCredit {
     pub is_due: bool,
     /// `due` puts right an earlier batch.
     pub is_correction: bool,
-    /// Its facts rest on its owner's word, or only its log says that it failed.
+    /// Its facts rest on its owner's word.
     pub self_reported: bool,
 }
 

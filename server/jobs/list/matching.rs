@@ -2,7 +2,7 @@
 //! the order of time is read until the page is full. The others are asked for ever longer stretches of time.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use rapsheet_ingest::blame::Blame;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::JobState;
@@ -87,7 +87,10 @@ struct Access {
 enum Blamed {
     /// By the log or by staff, and not revised to another.
     AsStored(Blame),
-    ByRevision(Blame),
+    ByRevision {
+        revised: Blame,
+        blame: Blame,
+    },
 }
 
 impl Access {
@@ -154,7 +157,11 @@ impl Scan {
         sql.push("lateral (");
         self.push_scan(&mut sql, filter, access, filter.blame.map(Blamed::AsStored));
         if let Some(blame) = filter.blame {
-            self.push_scan(sql.push(" union all "), filter, access, Some(Blamed::ByRevision(blame)));
+            // A completed run that is revised to the system's counts as unknown.
+            for revised in chain!([blame], (blame == Blame::Unknown).then_some(Blame::System)) {
+                let blamed = Blamed::ByRevision { revised, blame };
+                self.push_scan(sql.push(" union all "), filter, access, Some(blamed));
+            }
         }
         let direction = self.direction();
         sql.push(format_args!(") found order by at {direction}, id {direction} limit "));
@@ -171,7 +178,7 @@ impl Scan {
     ) {
         let (at, id) = if filter.is_of_failures() { ("f.at", "f.run_id") } else { ("r.at", "r.id") };
         let (key, direction) = (self.column.key(at), self.direction());
-        let order = if matches!(blamed, Some(Blamed::ByRevision(_))) { "b.at" } else { at };
+        let order = if matches!(blamed, Some(Blamed::ByRevision { .. })) { "b.at" } else { at };
         // Hoping to fill the page early, the planner would test run after run in the order of time.
         let gathered = if access.is_unordered(filter) { "materialized" } else { "not materialized" };
         sql.push(format_args!(
@@ -246,7 +253,7 @@ impl Conditions {
 
     /// The tables and conditions. The planner drops the joined table if nothing uses it.
     fn push_source(&self, sql: &mut QueryBuilder<Postgres>, at: &str, blamed: Option<Blamed>) {
-        if matches!(blamed, Some(Blamed::ByRevision(_))) {
+        if matches!(blamed, Some(Blamed::ByRevision { .. })) {
             sql.push("revised_blames b, ");
         }
         let (user, name, state) = if self.is_of_failures() {
@@ -282,10 +289,13 @@ impl Conditions {
                 );
                 sql.push(" = f.blame, false)");
             }
-            Some(Blamed::ByRevision(blame)) => {
+            Some(Blamed::ByRevision { revised, blame }) => {
                 sql.push(" and b.run_id = f.run_id and b.cluster_id = cluster and b.blame = ")
-                    .push_bind(blame);
+                    .push_bind(revised);
                 sql.push(" and run_blame(f, b.blame) <> f.blame");
+                if revised == Blame::System {
+                    sql.push(if blame == revised { " and not f.completed" } else { " and f.completed" });
+                }
             }
             None => {}
         }
