@@ -1,5 +1,6 @@
 //! Finds the lines that mean something, in bounded memory. Only lines with a rule's phrase are parsed.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::sync::LazyLock;
 
@@ -39,6 +40,7 @@ pub struct Found {
 
 /// Whether text that starts with `head` is a node's log or a list of its GPUs, and not a job's output or records.
 pub fn is_node_log(head: &[u8]) -> bool {
+    let head = with_plain_spaces(head);
     let lines = head.lines().filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"-- "));
     let headers: Vec<_> = lines.take(50).map(Header::of).collect();
     let is_headed = |header: &&Header| {
@@ -87,7 +89,15 @@ impl<'c, R: Read> Reader<'c, R> {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
                 Ok(0) => self.has_ended = true,
-                Ok(count) => self.filled += count,
+                Ok(count) => {
+                    // The last read may have ended within a character.
+                    let start = self.filled.saturating_sub(1);
+                    self.filled += count;
+                    if let Cow::Owned(plain) = with_plain_spaces(&self.buffer[start..self.filled]) {
+                        self.filled = start + plain.len();
+                        self.buffer[start..self.filled].copy_from_slice(&plain);
+                    }
+                }
             }
         }
         Ok(())
@@ -131,6 +141,7 @@ impl<'c, R: Read> Reader<'c, R> {
         if self.input.by_ref().take(LONGEST_LISTING).read_to_end(&mut text)? as u64 == LONGEST_LISTING {
             return Err(invalid("the output of nvidia-smi is over 16 MiB: give one listing of one node"));
         }
+        let text = with_plain_spaces(&text).into_owned();
         let Lines { options, clock, .. } = &mut self.lines;
         let place = |(stamp, gpu): (Option<Stamp>, Sighting)| {
             let at = stamp.and_then(|stamp| clock.read(stamp)).unwrap_or(options.as_of);
@@ -320,7 +331,13 @@ fn printable(text: &str) -> String {
     text.chars().take(MAX_TEXT).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
-fn without_colour(line: &[u8]) -> std::borrow::Cow<'_, [u8]> {
+/// Web pages and mail programs put no-break spaces for spaces.
+fn with_plain_spaces(text: &[u8]) -> Cow<'_, [u8]> {
+    const NO_BREAK_SPACE: &str = "\u{a0}";
+    if text.contains_str(NO_BREAK_SPACE) { text.replace(NO_BREAK_SPACE, " ").into() } else { text.into() }
+}
+
+fn without_colour(line: &[u8]) -> Cow<'_, [u8]> {
     static COLOUR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]").expect("a valid pattern"));
     if line.contains(&0x1b) { COLOUR.replace_all(line, b"") } else { line.into() }

@@ -1,3 +1,5 @@
+use std::io::Read;
+
 use proptest::prelude::*;
 use rapsheet_ingest::node_log::is_node_log;
 
@@ -47,6 +49,7 @@ fn every_format_gives_the_node_the_time_and_the_bare_message() {
             (node, at.map(time), XID),
             "{log}"
         );
+        assert_eq!(lines_with(options(), &log.replace("XID", XID).replace(' ', "\u{a0}")), [line], "{log}");
     }
 }
 
@@ -89,6 +92,25 @@ fn lines_are_found_and_numbered_across_blocks_and_after_an_endless_line() {
         .map(|found| found.number)
         .collect();
     assert_eq!(numbers, (1..=20).map(|n| n * 998).chain([20 * 998 + 2]).collect::<Vec<_>>());
+}
+
+#[test]
+fn no_break_spaces_are_spaces_wherever_the_input_is_cut() {
+    let read = |input: &mut dyn Read| -> Vec<_> {
+        let found = Reader::new(&CATALOGUE, options(), input).flat_map(Result::unwrap);
+        found.map(|found| (found.number, found.raw, found.entry)).collect()
+    };
+    let log = format!("Jan  1 14:30:00 n1 kernel: {XID} à\n").repeat(2)
+        + "Jan  1 14:30:09 n1 last message repeated 2 times\n";
+    let row = "GPU-6f1c2a3b-0d4e-4f5a-8b6c-7d8e9f0a1b2c, 1650001, 00000000:3B:00.0\n";
+    let listing = format!("uuid, serial, pci.bus_id\n{}", row.repeat(3000));
+    for (clean, cuts) in [(log.clone(), log.len()), (log.repeat(2000), 1), (listing, 1)] {
+        let (pasted, expected) = (clean.replace(' ', "\u{a0}"), read(&mut clean.as_bytes()));
+        assert!(is_node_log(pasted.as_bytes()) && !expected.is_empty());
+        for (first, rest) in (0..cuts).map(|cut| pasted.as_bytes().split_at(cut)) {
+            assert!(read(&mut first.chain(rest)) == expected, "cut after {} bytes", first.len());
+        }
+    }
 }
 
 #[test]
