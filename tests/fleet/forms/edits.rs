@@ -1,4 +1,5 @@
 use super::*;
+use crate::report::receivers::Receiver;
 
 /// Sends a form that is out of date, and gives the page that says so.
 #[track_caller]
@@ -13,7 +14,13 @@ fn the_later_of_two_edits_is_shown_beside_the_first_and_saved_only_on_request() 
     let (server, signature) = site();
     server.post(&format!("{signature}/fixes"), json!({"text": "Reseat it.\nThen test.", "user": "u1"}));
     server.post("/users", json!({"name": "u1", "role": "viewer"}));
-    let job = "/clusters/peak/jobs/1";
+    let (job, receiver) = ("/clusters/peak/jobs/1", Receiver::webhook());
+    let add = |settings| server.api("POST", "/deliveries/destinations", settings).ok().json()["id"].take();
+    let [mail, hook] = [
+        json!({"kind": "mail", "address": "a@example.org", "report": "Tue 08:30", "alerts": false}),
+        json!({"kind": "chat", "address": receiver.url()}),
+    ]
+    .map(|settings| format!("/admin/deliveries/{}", add(settings)));
     server.api("PUT", &format!("{job}/correction"), json!({"origin": ["n2"]})).ok();
     for (path, selector, field, theirs, mine, stored) in [
         (&*signature, ".fix form", "text", "Swap it.", "</textarea>\nReboot.", "text from known_fixes"),
@@ -21,6 +28,15 @@ fn the_later_of_two_edits_is_shown_beside_the_first_and_saved_only_on_request() 
         (job, "form[action*=correction]", "note", "By dmesg", "By the BMC", "note from corrections"),
         ("/admin/clusters", "form.filters", "size", "400", "512", "size::text from clusters"),
         ("/admin/users", "form.row", "role", "admin", "staff", "role from users"),
+        (
+            &mail,
+            "form.card",
+            "address",
+            "b@example.org",
+            "c@example.org",
+            "address from destinations order by id",
+        ),
+        (&hook, "form.card", "name", "Operators", "On call", "max(name) from destinations"),
     ] {
         let stored = || server.database.sql(&format!("select {stored}")).remove(0);
         let mut form = Form::of(&server.page(path), selector);
@@ -36,6 +52,8 @@ fn the_later_of_two_edits_is_shown_beside_the_first_and_saved_only_on_request() 
     }
     assert_eq!(server.database.sql("select user_name from known_fixes"), ["u1"]);
     assert_eq!(server.database.sql("select origin::text from corrections"), ["{n2}"]);
+    let kept = server.database.sql("select coalesce(report, address) from destinations order by id");
+    assert_eq!(kept, ["Tue 08:30", &receiver.url()]);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::delivery::destinations::{Destination, DestinationKind, DestinationSet
 use crate::delivery::outbox::Delivery;
 use crate::delivery::{destinations, outbox};
 use crate::web::app::App;
+use crate::web::forms::edit::{Control, Edit, Field, Subject, version};
 use crate::web::pages::accounts::Admin;
 use crate::web::pages::{Frame, render};
 
@@ -40,7 +41,7 @@ impl DeliveriesPage {
 }
 
 /// An unticked box and a field that the form lacks are both missing.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct DestinationForm {
     name: String,
@@ -85,6 +86,25 @@ fn day_and_time(settings: &DestinationSettings) -> (&str, &str) {
     settings.report.as_deref().and_then(|when| when.split_once(' ')).unwrap_or(("", USUAL_TIME))
 }
 
+fn fields(settings: &DestinationSettings) -> Vec<Field> {
+    let (day, time) = day_and_time(settings);
+    vec![
+        Field::new("kind", "Kind", Control::Choice, &settings.kind.to_string()),
+        Field::new("address", "Address", Control::Line, &settings.address),
+        // The form spells out the day, which is stored in short.
+        Field::new("day", "Weekly report", Control::Choice, day.get(..3).unwrap_or(day)),
+        Field::new("time", "At the cluster's time", Control::Line, time),
+        Field::new("alerts", "Alerts", Control::Choice, &settings.alerts.to_string()),
+        Field::new("anonymous", "Anonymous reports", Control::Choice, &settings.anonymous.to_string()),
+        Field::new("name", "Name", Control::Line, settings.name.as_deref().unwrap_or_default()),
+        Field::new("cluster", "Cluster", Control::Choice, settings.cluster.as_deref().unwrap_or_default()),
+    ]
+}
+
+fn version_of(settings: &DestinationSettings) -> String {
+    version(&fields(settings))
+}
+
 pub(super) async fn show(
     State(app): State<App>,
     admin: Admin,
@@ -115,10 +135,25 @@ pub(super) async fn change(
     State(app): State<App>,
     admin: Admin,
     Path(id): Path<i64>,
-    Form(form): Form<DestinationForm>,
+    sent: Edit<DestinationForm>,
 ) -> Result<Response> {
-    destinations::change(&app.db, id, form.into(), &admin.caller.name).await?;
-    Ok(admin.frame.redirect(PATH))
+    let subject = Subject {
+        id: format!("destination {id}"),
+        noun: "this destination".into(),
+        url: admin.frame.url(PATH),
+    };
+    let settings = DestinationSettings::from(sent.form.clone());
+    let mut typed = settings.clone();
+    // A blank address keeps the stored one, so it is no difference.
+    if filled(&typed.address).is_none() {
+        typed.address = destinations::one(&app.db, id).await?.settings.address;
+    }
+    let stored = async { Ok(fields(&destinations::one(&app.db, id).await?.settings)) };
+    let save = async {
+        destinations::change(&app.db, id, settings, &admin.caller.name).await?;
+        Ok(admin.frame.redirect(PATH))
+    };
+    sent.save(&app, &admin.frame, subject, fields(&typed), stored, save).await
 }
 
 pub(super) async fn test(State(app): State<App>, admin: Admin, Path(id): Path<i64>) -> Result<Response> {
