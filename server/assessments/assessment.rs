@@ -9,9 +9,8 @@ use rapsheet_ingest::nodes::{Hostlist, NodeName};
 use serde::{Deserialize, Serialize};
 
 use super::models::{Conclusion, Finding, Incident, NodeToCheck, Outcome, SignatureName, Standing, Window};
+use crate::base::compression::compress;
 use crate::base::error::Result;
-
-const COMPRESSION_LEVEL: i32 = 1;
 
 /// Cheap to clone.
 #[derive(Clone, Serialize, Deserialize)]
@@ -78,7 +77,7 @@ impl Assessment {
 
     pub(super) fn pack(&self) -> Result<Vec<u8>> {
         let json = serde_json::to_vec(self).context("cannot write an assessment")?;
-        Ok(zstd::bulk::compress(&json, COMPRESSION_LEVEL)?)
+        Ok(compress(&json)?)
     }
 
     pub(super) fn unpack(body: &[u8]) -> Result<Self> {

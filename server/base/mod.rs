@@ -3,6 +3,7 @@
 pub mod address;
 pub mod backup;
 pub mod certificates;
+pub mod compression;
 pub mod database;
 pub mod error;
 pub mod limits;

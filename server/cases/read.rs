@@ -103,12 +103,14 @@ impl Cases {
     /// The highest number first.
     pub async fn list(&self, cluster: &Cluster, filter: &CaseFilter, paging: &Paging) -> Result<List<Case>> {
         let directory = self.names.directory(&self.db, cluster).await?;
-        let find = |name: &String| {
-            directory.find(name).ok_or_else(|| Error::NotFound(format!("there is no node named {name:?}")))
-        };
         let selection = Selection {
             stage: filter.stage,
-            name_ids: filter.node.as_ref().map(find).transpose()?.map(|node| &*node.name_ids),
+            name_ids: filter
+                .node
+                .as_ref()
+                .map(|name| directory.get(cluster, name))
+                .transpose()?
+                .map(|node| &*node.name_ids),
             below_id: paging.after()?,
             limit: Some(paging.rows_to_fetch()),
             ..Selection::default()

@@ -1,7 +1,6 @@
 //! Hands mail to the site's mail server.
 
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
@@ -16,9 +15,9 @@ use lettre::transport::smtp::{Error as SmtpError, SMTP_PORT, SUBMISSION_PORT, SU
 
 use super::args::{DeliveryArgs, Encryption};
 use super::failure::{SendFailure, SendFailureKind};
+use crate::accounts::Secret;
 use crate::report::render::mail::Letter;
 
-/// There is no flag for it, since every user of a machine can read a command line.
 const PASSWORD_VARIABLE: &str = "RAPSHEET_SMTP_PASSWORD";
 const NO_SERVER: &str = "no mail server is set: start rapsheet with --smtp-host and --mail-from";
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -106,7 +105,10 @@ impl DeliveryArgs {
             self.smtp_tls != Encryption::None,
             "with --smtp-tls none, a login would give away its password"
         );
-        Ok(Some(Credentials::new(user.clone(), self.password()?)))
+        // Read for each mail, so that a changed file needs no restart.
+        let password = Secret::configured(self.smtp_password_file.as_deref(), PASSWORD_VARIABLE)?
+            .with_context(|| format!("--smtp-user needs {PASSWORD_VARIABLE} or --smtp-password-file"))?;
+        Ok(Some(Credentials::new(user.clone(), password.reveal().into())))
     }
 
     fn connect(&self, host: &str, login: Option<Credentials>) -> Result<SmtpConnection, SmtpError> {
@@ -128,17 +130,6 @@ impl DeliveryArgs {
             connection.auth(DEFAULT_MECHANISMS, &login)?;
         }
         Ok(connection)
-    }
-
-    /// Read for each mail, so that a changed file needs no restart.
-    fn password(&self) -> Result<String> {
-        let text = match &self.smtp_password_file {
-            Some(path) => fs::read_to_string(path)
-                .with_context(|| format!("cannot read the password file {}", path.display()))?,
-            None => env::var(PASSWORD_VARIABLE)
-                .map_err(|_| anyhow!("--smtp-user needs {PASSWORD_VARIABLE} or --smtp-password-file"))?,
-        };
-        Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
     }
 }
 

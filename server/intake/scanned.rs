@@ -1,20 +1,18 @@
 //! A log that has been read to its end: scanned, hashed and compressed, but not yet stored.
 
-use std::cell::RefCell;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use rapsheet_ingest::{Catalogue, Evidence, Scanner};
 use tempfile::SpooledTempFile;
-use zstd::bulk::Compressor;
 
+use crate::base::compression::compress;
 use crate::base::error::Result;
 use crate::jobs::logs::{CHUNK_SIZE, Chunk};
 
 /// Past this many compressed bytes, a log waits in an unlinked temporary file.
 const MAX_IN_MEMORY: usize = 512 * 1024;
-const COMPRESSION_LEVEL: i32 = 1;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -104,13 +102,4 @@ pub(super) fn pack(evidence: &Evidence) -> Option<Vec<u8>> {
 
 pub(super) fn unpack(packed: &[u8]) -> Option<Evidence> {
     serde_json::from_slice(&zstd::decode_all(packed).ok()?).ok()
-}
-
-fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    thread_local! {
-        // Making a context costs more than compressing a short log.
-        static COMPRESSOR: RefCell<Compressor<'static>> =
-            RefCell::new(Compressor::new(COMPRESSION_LEVEL).expect("a valid level"));
-    }
-    COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes))
 }

@@ -241,10 +241,7 @@ async fn select(
     limit: Option<i64>,
 ) -> Result<Vec<NodeEvent>> {
     let directory = names.directory(db, cluster).await?;
-    let find = |name: &String| {
-        directory.find(name).ok_or_else(|| Error::NotFound(format!("there is no node named {name:?}")))
-    };
-    let node = filter.node.as_ref().map(find).transpose()?;
+    let node = filter.node.as_ref().map(|name| directory.get(cluster, name)).transpose()?;
     // A branch each for the cluster, one node and words, so that each has its index.
     let ids = sqlx::query_scalar!(
         r#"with matching as not materialized (

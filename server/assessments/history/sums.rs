@@ -14,10 +14,9 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use sqlx::types::Text;
 
+use crate::base::compression::compress;
 use crate::base::error::Result;
 use crate::clusters::Cluster;
-
-const COMPRESSION_LEVEL: i32 = 1;
 
 /// It holds ids of names and of stored signatures, so that no alias or merge outdates it.
 #[derive(Default, Serialize, Deserialize)]
@@ -165,7 +164,7 @@ impl Sums {
 
     pub fn pack(&self) -> Result<Vec<u8>> {
         let bytes = postcard::to_stdvec(self).context("cannot write a day's sums")?;
-        Ok(zstd::bulk::compress(&bytes, COMPRESSION_LEVEL)?)
+        Ok(compress(&bytes)?)
     }
 
     pub fn unpack(body: &[u8]) -> Result<Self> {

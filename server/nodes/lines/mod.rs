@@ -13,7 +13,7 @@ use sqlx::types::Text;
 use utoipa::{IntoParams, ToSchema};
 
 use super::Directory;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::paging::{List, Paging};
 use crate::clusters::Cluster;
 
@@ -61,10 +61,7 @@ pub async fn list(
     filter: &LineFilter,
     paging: &Paging,
 ) -> Result<List<NodeLine>> {
-    let find = |name: &String| {
-        directory.find(name).ok_or_else(|| Error::NotFound(format!("there is no node named {name:?}")))
-    };
-    let node = filter.node.as_ref().map(find).transpose()?;
+    let node = filter.node.as_ref().map(|name| directory.get(cluster, name)).transpose()?;
     let after: Option<(DateTime<Utc>, i64)> = paging.after()?;
     // A branch each for the cluster and for one node, so that each has its index.
     let ids = sqlx::query_scalar!(

@@ -221,9 +221,10 @@ async fn get_standing(
     Query(query): Query<assessments::Query>,
 ) -> Result<Json<NodeStanding>> {
     let assessment = assess(&app, &caller, &cluster, &query).await?;
-    let directory = app.names.directory(&app.db, &clusters::get(&app.db, &cluster).await?).await?;
-    let missing = || Error::NotFound(format!("there is no node named {node:?}"));
-    let node = directory.find(&node).ok_or_else(missing)?;
+    let cluster = clusters::get(&app.db, &cluster).await?;
+    let directory = app.names.directory(&app.db, &cluster).await?;
+    let node = directory.get(&cluster, &node)?;
+    let missing = || Error::NotFound(format!("the node {} has no standing in this window", node.name));
     Ok(Json(NodeStanding {
         standing: assessment.standing(&node.name).ok_or_else(missing)?.clone(),
         finding: assessment.finding_of(&node.name).cloned(),
