@@ -14,6 +14,7 @@ mod node_set;
 mod observation;
 mod other_repairs;
 mod outcomes;
+mod peers;
 mod reason;
 mod scope;
 mod service;

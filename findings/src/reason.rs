@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use crate::history::{MINUTE, Run, Time};
-use crate::model::{Explanation, Mode, PartKind, Symptom};
+use crate::history::{MINUTE, Run};
+use crate::model::{Explanation, Mode, PartKind};
 use crate::observation::Observation;
+use crate::peers::Peers;
 use crate::trouble::{Analysis, Trouble};
-use crate::wording::{average, count};
+use crate::wording::count;
 use crate::{Finding, Pattern, Verdict};
 
 struct Case<'a> {
@@ -73,10 +74,7 @@ impl Case<'_> {
             0 => ", with no success between them".into(),
             passes => format!(", while {passes} passed"),
         };
-        let elsewhere = match self.passes_elsewhere() {
-            0 => String::new(),
-            passes => format!("; the same work passed {} elsewhere", count(passes, "time")),
-        };
+        let elsewhere = self.passes_elsewhere();
         format!(
             "{}{} failed within {soon} of starting {} ({}) from {}{between}{elsewhere}.",
             count(finding.runs.len(), "job"),
@@ -104,6 +102,14 @@ impl Case<'_> {
         if since > finding.first_seen {
             since = scope.periods[node].since + 1;
         }
+        let victims = cited().map(|victim| analysis.symptom(victim)).collect_vec();
+        let peers = |since| Peers::new(analysis.evidence, &self.trouble.nodes, &victims, &self.runs, since);
+        // The clean weeks before a fault set in would hide it.
+        if peers(since).is_some_and(|peers| !peers.do_far_better()) {
+            since = finding.first_seen;
+        }
+        let comparison =
+            peers(since).filter(Peers::do_better).map_or_else(|| self.passes_elsewhere(), |it| it.clause());
         let jobs: usize =
             self.runs.iter().filter(|run| run.times.ended >= since).map(|run| run.count()).sum();
         let work = if scope.sees_all_work && jobs >= finding.runs.len().max(1) {
@@ -111,10 +117,9 @@ impl Case<'_> {
         } else {
             format!("since {}", history.date(finding.first_seen))
         };
-        let peers = self.peers(since).unwrap_or_default();
         match finding.pattern {
-            Pattern::Loud => format!("{failures} {work}{users}{peers}."),
-            Pattern::Disguised => format!("{failures} arose here {work}{users}{peers}."),
+            Pattern::Loud => format!("{failures} {work}{users}{comparison}."),
+            Pattern::Disguised => format!("{failures} arose here {work}{users}{comparison}."),
             Pattern::Silent => {
                 let (them, they_are) = if is_alone { ("it", "it is") } else { ("them", "they are") };
                 let few = if self.observations.iter().any(|o| o.origin.shared_with(&self.trouble.nodes) > 0) {
@@ -122,9 +127,9 @@ impl Case<'_> {
                 } else {
                     "No log names"
                 };
-                format!("{few} {them}, but {they_are} common to {failures} {work}{users}{peers}.")
+                format!("{few} {them}, but {they_are} common to {failures} {work}{users}{comparison}.")
             }
-            _ => format!("{failures} {} {work}{users}{peers}.", self.location()),
+            _ => format!("{failures} {} {work}{users}{comparison}.", self.location()),
         }
     }
 
@@ -154,7 +159,7 @@ impl Case<'_> {
     }
 
     /// How often the victims' programs passed on other nodes.
-    fn passes_elsewhere(&self) -> usize {
+    fn passes_elsewhere(&self) -> String {
         let voices = &self.analysis.evidence.voices;
         let programs =
             self.observations.iter().filter_map(|o| Some(voices.program(o.failed_run()?.run.work)));
@@ -162,34 +167,9 @@ impl Case<'_> {
         let anywhere: usize = programs.iter().map(|&program| voices.pass_count(program)).sum();
         let here =
             self.runs.iter().filter(|run| run.passed() && programs.contains(&voices.program(run.work)));
-        anywhere - here.map(|run| run.count()).sum::<usize>()
-    }
-
-    /// How many such errors other nodes have for as much work. A few pasted logs cannot say.
-    fn peers(&self, since: Time) -> Option<String> {
-        let (scope, evidence, nodes) = (self.analysis.scope, self.analysis.evidence, &self.trouble.nodes);
-        let observation = |symptom: &Symptom| &scope.observations[symptom.observation];
-        let elsewhere = evidence.symptoms.iter().filter(|symptom| {
-            self.finding.signatures.contains(&symptom.error.signature)
-                && observation(symptom).touches().shared_with(nodes) == 0
-        });
-        let (repeats, firsts): (Vec<_>, Vec<_>) = elsewhere.partition(|symptom| symptom.is_repeat);
-        let struck: usize = firsts.iter().map(|symptom| observation(symptom).touches().len()).sum();
-        let other_nodes = scope.fleet_size.checked_sub(nodes.len()).filter(|&others| others > 0)?;
-        let node_hours = |since: Time| -> f64 {
-            let runs = self.runs.iter().filter(|run| run.times.ended >= since);
-            runs.map(|run| run.times.hours() * run.nodes.shared_with(nodes) as f64).sum()
-        };
-        let (here, others) = (node_hours(since), evidence.voices.node_hours() - node_hours(Time::MIN));
-        let (basis, expected) = if scope.sees_all_work && here > 0.0 && others > 0.0 {
-            ("for as much work, ", struck as f64 * here / others)
-        } else {
-            ("", scope.knows_fleet_size.then(|| (struck * nodes.len()) as f64 / other_nodes as f64)?)
-        };
-        // A failure that names no node is one failure, however many of these nodes its job had.
-        let inside: usize = self.observations.iter().map(|o| o.touches().shared_with(nodes).max(1)).sum();
-        let expected = average(expected * self.observations.len() as f64 / inside as f64);
-        let reruns = if repeats.is_empty() { "" } else { ", reruns aside" };
-        Some(format!("; {basis}its peers average {expected} of these{reruns}"))
+        match anywhere - here.map(|run| run.count()).sum::<usize>() {
+            0 => String::new(),
+            passes => format!("; the same work passed {} elsewhere", count(passes, "time")),
+        }
     }
 }

@@ -19,6 +19,8 @@ const ASSUMED_NODE_HOURS: f64 = 3000.0;
 /// How many failures the rate of its peers weighs in that of a program, and in its rate of hardware errors.
 const PEERS_IN_PROGRAM: f64 = 0.35;
 const PEERS_IN_HARDWARE: f64 = 2.0;
+/// The same for the cluster's rate in that of the peers.
+const CLUSTER_IN_PEERS: f64 = 2.0;
 /// So many deaths at launch in a row on one node can be its jobs' own.
 const USUAL_STREAK: usize = 2;
 
@@ -288,6 +290,13 @@ impl<'a> Controls<'a> {
                 if alike == Alike::Program {
                     of_program = (of_error[0] + weight * of_error[1], tried);
                 }
+            }
+            // The rough rate of link errors grows with a job's size, which jobs of that size may not bear out.
+            if !is_hardware && run.nodes.len() > 1 {
+                let (_, tried, .., [of_kind, of_error]) = records[Alike::Peers as usize];
+                let failures = of_error[0].max(of_kind[0] * rough.error_share);
+                of_peers =
+                    of_peers.min((failures + CLUSTER_IN_PEERS) / (tried + CLUSTER_IN_PEERS / of_peers));
             }
             let prior = if is_hardware { PEERS_IN_HARDWARE } else { PEERS_IN_PROGRAM };
             // A clean record says little of a launch, since the script may have been edited since.

@@ -1,9 +1,13 @@
 use itertools::Itertools;
 
 use super::fault::{Errors, Fault, Mode};
+use super::parts::PartKind;
 use super::scan::{Attempt, Scan};
 use super::voices::Voice;
 use super::votes::Vote;
+
+/// A finding cites the failures that its fault is at least this likely to have caused.
+const CITED: f64 = 0.5;
 
 /// A stretch of time in which one part killed jobs.
 #[derive(Debug, Clone)]
@@ -39,9 +43,8 @@ impl Episode {
 }
 
 impl Victim {
-    /// Whether the fault is likelier than not to have killed it.
     fn is_cited(&self) -> bool {
-        self.share >= 0.5
+        self.share >= CITED
     }
 }
 
@@ -87,9 +90,12 @@ impl Scan<'_> {
             .map(|end| all.partition_point(|vote| vote.position < end.position));
         let (first, last) = (reach(first, &mut (0..first).rev()), reach(last, &mut (last + 1..all.len())));
 
+        // Whatever else killed it, a job was doomed on a black hole, and says nothing of its other nodes.
+        let least_share =
+            if fault.kills_all() && matches!(self.part.kind, PartKind::Node(_)) { CITED } else { 0.0 };
         let victims = all[first..=last].iter().map(|vote| Victim {
             symptom: self.part.symptoms[vote.position] as usize,
-            share: weigh_any(vote).share,
+            share: weigh_any(vote).share.max(least_share),
             gain: in_core(vote.position).map_or(0.0, |nth| attempt.gains[nth]),
             voice: vote.repeats.is_none().then_some(vote.voice),
         });

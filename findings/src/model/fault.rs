@@ -24,8 +24,12 @@ const RAREST_FAVOURITE: f64 = 0.1;
 const NAMELESS_WEIGHT: f64 = 9.0;
 /// Added to the log odds of the commonest faults: black holes that kill all, and faults that kill less than
 /// one job a day. The latter also fit many onsets and strengths, of which a scan counts only the best.
-const KILLS_ALL: f64 = 4.0;
+const KILLS_ALL: f64 = 3.5;
 const KILLS_SELDOM: f64 = 3.0;
+/// The usual rate of an unusual death is the highest of several small counts, so up to this much too high. That
+/// guards against a slow drift, which a black hole does not need: the first job that lives refutes it.
+const CAUTION: f64 = 1.6;
+const UNUSUAL: f64 = 4.0;
 
 /// How a fault kills.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,10 +98,14 @@ pub struct Fault<'a> {
 }
 
 impl Fault<'_> {
+    pub fn kills_all(self) -> bool {
+        self.mode == Mode::AtLaunch && self.strength > 0.9
+    }
+
     /// The log chance that a fault of this part is of this mode and strength.
     pub fn prior(self, part: &PartKind) -> f64 {
         let commonness = match self.mode {
-            Mode::AtLaunch if self.strength > 0.9 => KILLS_ALL,
+            _ if self.kills_all() => KILLS_ALL,
             Mode::WhileRunning | Mode::OnLinks if self.strength < 1.0 / 24.0 => KILLS_SELDOM,
             _ => 0.0,
         };
@@ -127,7 +135,12 @@ impl Fault<'_> {
             _ => (self.strength, 1.0),
         };
         let ratio = kills * error_chance * vote.pointing / chance;
-        Weight { factor: spared + ratio, share: ratio / (spared + ratio) }
+        let factor = match self.kills_all() {
+            // A job's own mistake may well show first, so a death says little against a black hole.
+            true => (spared + ratio * (ratio / UNUSUAL).clamp(1.0, CAUTION)).max(0.5),
+            false => spared + ratio,
+        };
+        Weight { factor, share: ratio / (spared + ratio) }
     }
 
     /// Minus the log chance of surviving one launch or one hour.

@@ -13,7 +13,7 @@ use super::scan::Scan;
 use super::timeline::{Exposed, Timeline};
 use super::{Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, narrow, users, votes};
 use crate::history::Time;
-use crate::threads;
+use crate::{NodeSet, threads};
 
 /// Even in a small cluster most nodes are sound.
 const SMALLEST_FLEET: usize = 50;
@@ -220,12 +220,15 @@ impl<'a> Search<'a> {
         changed
     }
 
+    fn nodes_at_fault(&self, episode: &Episode) -> Option<NodeSet> {
+        narrow::nodes_at_fault(self.evidence, episode, self.timelines[episode.part].as_ref()?)
+    }
+
     /// None if it is too weak, or if a few nodes or users explain its victims better.
     fn against_rivals(&self, episode: Episode, others: &[Episode]) -> Option<Explanation> {
         let (evidence, part) = (self.evidence, &self.evidence.parts[episode.part]);
         episode.cited().next()?;
-        let timeline = self.timelines[episode.part].as_ref()?;
-        let unseen_jobs = timeline.unseen_jobs;
+        let unseen_jobs = self.timelines[episode.part].as_ref()?.unseen_jobs;
         let cited = || episode.cited();
         let own_gain: f64 = cited().map(|victim| victim.gain).sum();
         // A rival explains the same failures, and would fall without them.
@@ -238,7 +241,14 @@ impl<'a> Search<'a> {
             let (ours, theirs) = shared.fold((0.0, 0.0), |sums, gains| (sums.0 + gains.0, sums.1 + gains.1));
             2.0 * ours >= own_gain && other.score - theirs < 0.0
         };
-        let rivals = others.iter().filter(is_rival).map(|other| (other.part, other.score - episode.score));
+        // Several bad nodes also make their part look bad, which must not cast doubt on any of them.
+        let is_tenable = |other: &&Episode| {
+            other.part < evidence.scope.node_count()
+                || other.score < episode.score - BEYOND_DOUBT
+                || self.nodes_at_fault(other).is_some()
+        };
+        let rivals = others.iter().filter(is_rival).filter(is_tenable);
+        let rivals = rivals.map(|other| (other.part, other.score - episode.score));
         let rivals = rivals
             .chain([(episode.part, 0.0)])
             .sorted_by(|a, b| b.1.total_cmp(&a.1))
@@ -261,7 +271,7 @@ impl<'a> Search<'a> {
             if of_smaller_parts > 0.1 {
                 return None;
             }
-            let nodes = narrow::nodes_at_fault(evidence, &episode, timeline)?;
+            let nodes = self.nodes_at_fault(&episode)?;
             return Some(Explanation {
                 log_odds,
                 episode,

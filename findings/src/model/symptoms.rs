@@ -43,7 +43,7 @@ pub const AGES: usize = 3;
 pub struct Error {
     pub signature: usize,
     /// Where that is all there is.
-    exit_code: Option<i32>,
+    pub exit_code: Option<i32>,
     pub has_origin: bool,
 }
 
@@ -64,6 +64,10 @@ pub struct Symptom {
 }
 
 impl Symptom {
+    pub fn is_at_launch(&self) -> bool {
+        self.age == Age::Launch
+    }
+
     pub fn observations(&self) -> impl Iterator<Item = usize> {
         [self.observation].into_iter().chain(self.echoes.iter().copied())
     }

@@ -11,7 +11,7 @@ use crate::history::{MINUTE, Run, Time, hours};
 pub const LEAD_IN: Time = 10 * MINUTE;
 
 /// Setting up GPUs and connections tries a weak part as much as this long of running does.
-pub const LAUNCH_STRAIN: Time = 35 * MINUTE;
+pub const LAUNCH_STRAIN: Time = 15 * MINUTE;
 
 /// The chances that a part had to kill, for each mode: launches survived, job-hours, and multi-node job-hours.
 pub type Exposure = [f64; MODES];

@@ -1,19 +1,53 @@
-//! Whether an episode is really that of some users, such as a group whose shared environment is broken.
+//! Whether an episode is really that of some users: a group whose shared environment is broken, or a workshop.
 
 use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Episode, Evidence, LAUNCH, Mode, PartKind};
-use crate::history::Run;
+use crate::history::{DAY, Run};
 
 /// So many users who meet one error are more than a group.
 const MANY_USERS: usize = 8;
 /// Fewer other nodes may be bad too.
 const OTHER_NODES: usize = 3;
 
-/// Only deaths at launch are asked about, since that is when a broken environment shows.
 pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
+    fail_wherever_they_run(evidence, episode) || try_out_new_work(evidence, episode)
+}
+
+/// Whether most victims are programs that now pass here and now fail, and have shown nothing anywhere else or at
+/// any other time. That is how a course or a hackathon looks, and no comparison can convict the nodes.
+fn try_out_new_work(evidence: &Evidence, episode: &Episode) -> bool {
+    let (scope, voices, part) = (evidence.scope, &evidence.voices, &evidence.parts[episode.part]);
+    let votes = episode.cited().filter(|victim| victim.voice.is_some());
+    let votes = votes.map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);
+    let votes = votes.collect_vec();
+    let Some((from, to)) = votes.iter().map(|vote| vote.at).minmax().into_option() else { return false };
+    // In a cluster's first days all work is new.
+    if part.kind == PartKind::Cluster && scope.runs.first().is_none_or(|run| run.times.began > from - 2 * DAY)
+    {
+        return false;
+    }
+    // For each program, its passes here in those days, and those of them among the victims.
+    let mut passes = FxHashMap::<_, (usize, usize)>::default();
+    for run in part.runs.iter().map(|&run| scope.runs[run as usize]) {
+        if run.passed() && run.times.ended > from - DAY && run.times.began < to + DAY {
+            let (all, among) = passes.entry(voices.program(run.work)).or_default();
+            *all += run.count();
+            *among += run.times.begun_in(from, to);
+        }
+    }
+    let is_untried = |program: &usize| {
+        passes.get(program).is_some_and(|&(all, among)| among > 0 && all == voices.pass_count(*program))
+    };
+    let own = votes.iter().filter(|vote| vote.caused_by != CausedBy::Machine);
+    let programs = own.filter_map(|vote| Some(voices.program(vote.failed_run()?.run.work)));
+    2 * programs.filter(is_untried).count() > votes.len()
+}
+
+/// Only deaths at launch are asked about, since that is when a broken environment shows.
+fn fail_wherever_they_run(evidence: &Evidence, episode: &Episode) -> bool {
     let (scope, part) = (evidence.scope, &evidence.parts[episode.part]);
     let victims =
         episode.cited().map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);

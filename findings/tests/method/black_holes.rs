@@ -118,3 +118,26 @@ fn five_users_exclude_it_although_each_misses_a_command_of_their_own() {
     cluster.run(victims.skip(5));
     assert_eq!(cluster.blames(is_victim), [System; 40]);
 }
+
+#[test]
+fn the_sound_node_that_shared_its_jobs_is_not_accused() {
+    let mut cluster = campus();
+    let at = |nth: usize| Job::on("n05", nth % 12, END + nth as f64 / 100.0);
+    cluster.run((0..400).map(|nth| at(nth).dying(missing("space"))));
+    cluster.run((400..408).map(|nth| at(nth).across(&["n05", "n06"]).dying(missing("file"))));
+    cluster.run((408..420).map(|nth| at(nth).dying(missing("space"))));
+    cluster.check(&["offender n05"]);
+    assert!(!cluster.blames(is_victim).contains(&User));
+}
+
+#[test]
+fn another_users_chance_failure_is_no_second_word_against_it() {
+    let mut cluster = campus();
+    cluster.run([Job::on("n05", 7, END - 1.0).dying(missing("command"))]);
+    cluster.run((0..90).map(|task| {
+        let node = if task % 3 == 0 { "n05".into() } else { format!("n{}", 10 + task % 20) };
+        let job = Job::on(&node, 1, END + f64::from(task) / 100.0).lasting(0.1);
+        if job.uses("n05") { job.dying(missing("staged data")) } else { job }
+    }));
+    assert_says(&cluster.check(&["suspect n05"]).findings[0].reason, "rests on one user's logs");
+}

@@ -126,6 +126,7 @@ pub struct Cluster {
     pub switches: Vec<Vec<String>>,
     /// Each with its time and its nodes.
     pub changes: Vec<(f64, Vec<String>)>,
+    pub configured_size: Option<u32>,
 }
 
 impl Cluster {
@@ -273,6 +274,7 @@ impl Cluster {
         History {
             nodes: nodes.collect(),
             unconfirmed_nodes: names.len() - self.allocated().unique().count(),
+            configured_size: self.configured_size,
             switches: self.switches.iter().enumerate().map(switch).collect(),
             changes: self.changes.iter().map(change).collect(),
             runs: runs.collect(),

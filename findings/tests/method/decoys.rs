@@ -82,3 +82,23 @@ fn a_group_whose_environment_is_broken_and_who_mostly_run_on_one_node() {
     assert!(cluster.check(&[]).incidents.is_empty());
     assert!(!cluster.blames(|_| true).contains(&System));
 }
+
+#[test]
+fn known_users_who_try_out_new_programs_on_one_switch() {
+    for seed in 0..10 {
+        let (mut cluster, mut random) = (campus(), fastrand::Rng::with_seed(seed));
+        cluster.switches = cluster.nodes.chunks(8).map(<[String]>::to_vec).collect();
+        for (_, user) in iproduct!(0..12, 0..12) {
+            let job = Job::on(&cluster.nodes[random.usize(..8)], user, 10.0 * DAY + random.f64() * 9.0);
+            let job = Job { code: 50 + user, ..job };
+            cluster.run([if random.usize(..3) == 0 {
+                job.lasting(0.1)
+            } else {
+                job.dying(missing("library"))
+            }]);
+        }
+        cluster.run(cluster.routine(10..12, 1).into_iter().filter(|job| job.nodes[0].as_str() > "n07"));
+        assert!(cluster.check(&[]).incidents.is_empty(), "seed {seed}");
+        assert!(!cluster.blames(|_| true).contains(&System), "seed {seed}");
+    }
+}

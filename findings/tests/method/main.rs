@@ -1,6 +1,7 @@
 //! The method, on histories with a known truth.
 
 mod actions;
+mod any_history;
 mod black_holes;
 mod cluster;
 mod corroboration;

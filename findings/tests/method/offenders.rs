@@ -159,3 +159,17 @@ fn a_node_that_only_ever_failed_in_company_needs_more_to_be_excluded() {
     assert_eq!(verdicts(6), ["suspect n20"]);
     assert_eq!(verdicts(3), ["offender n20"]);
 }
+
+#[test]
+fn a_late_fault_is_compared_with_its_peers_since_it_set_in() {
+    let mut cluster = Cluster::of(20);
+    let mut random = fastrand::Rng::with_seed(2);
+    let jobs = cluster.routine(0..60, 1).into_iter().map(|job| {
+        let fails = if job.uses("n07") { job.start > 55.0 * DAY } else { random.usize(..16) == 0 };
+        if fails { job.lasting(1.5).failing(illegal_access()) } else { job }
+    });
+    cluster.run(jobs.collect::<Vec<_>>());
+    let reason = &cluster.check(&["offender n07"]).findings[0].reason;
+    assert_says(reason, "10 failures (Illegal memory access) arose here in 10 jobs since 25 April 2025");
+    assert_says(reason, "its peers average 0.");
+}

@@ -34,3 +34,23 @@ fn pasted_logs_add_to_the_accounting() {
     cluster.run([Job::pasted(ecc("n04"), 3, 15.0 * DAY)]);
     assert_eq!(cluster.check(&["offender n04"]).findings[0].runs.len(), 3);
 }
+
+#[test]
+fn two_bad_nodes_in_a_quiet_cluster_are_offenders_at_any_hour() {
+    for now in (0..72).map(|step| 16.0 * DAY + f64::from(step) / 3.0) {
+        let ending = |node: &str, user: usize, hours_ago: f64| Job::on(node, user % 7, now - hours_ago - 2.0);
+        let mut cluster = Cluster::of(0);
+        cluster.configured_size = Some(500);
+        cluster.run((48..384).map(|ago| ending(&format!("n{}", ago % 61), ago + 6, ago as f64)));
+        cluster.run((0..16).map(|nth| {
+            ending(&format!("n{}", 100 + nth), nth + 2, 22.0 - nth as f64 * 4.0 / 3.0).failing(typo())
+        }));
+        for (node, user, last) in [("last1", 4, 1.0), ("last2", 0, 2.0)] {
+            cluster
+                .run((0..4).map(|nth| ending(node, user + nth, last + 3.0 * nth as f64).failing(ecc(node))));
+        }
+        let mut verdicts = cluster.verdicts(&cluster.assess().findings);
+        verdicts.sort();
+        assert_eq!(verdicts, ["offender last1", "offender last2"], "at {now}");
+    }
+}
