@@ -3,11 +3,12 @@
 use std::fs;
 
 use itertools::Itertools;
+use rapsheet_ingest::blame::CausedBy;
 use rapsheet_ingest::job::Facts;
 use rapsheet_ingest::nodes::Aliases;
 use rapsheet_ingest::{Catalogue, Evidence, RuleError, diagnose, scan};
 
-use crate::{CATALOGUE, summary};
+use crate::{CATALOGUE, log, summary};
 
 const SEAT_RULE: &str = r#"
 [[rule]]
@@ -110,4 +111,16 @@ fn a_sites_foreword_is_a_verdict() {
 fn evidence_of_the_first_version_is_still_read() {
     let evidence = serde_json::from_str(include_str!("evidence-v1.json")).unwrap();
     assert_eq!(summarise(&CATALOGUE, &evidence), "3 application error on n02");
+}
+
+#[test]
+fn a_limit_that_jobs_inherit_from_the_nodes_daemon_may_be_the_nodes_fault() {
+    for (line, caused_by) in [
+        ("UCX  ERROR ibv_reg_mr(length=4096) failed: Cannot allocate memory", CausedBy::Either),
+        ("OSError: [Errno 24] Too many open files", CausedBy::Either),
+        ("libgomp: Thread creation failed: Resource temporarily unavailable", CausedBy::Either),
+        ("OSError: [Errno 122] Disk quota exceeded", CausedBy::Job),
+    ] {
+        assert_eq!(log(line).diagnose().cause.unwrap().caused_by, caused_by, "{line}");
+    }
 }
