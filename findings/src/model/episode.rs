@@ -1,7 +1,6 @@
 use itertools::Itertools;
 
 use super::fault::{Errors, Fault, Mode};
-use super::parts::PartKind;
 use super::scan::{Attempt, Scan};
 use super::voices::Voice;
 use super::votes::Vote;
@@ -91,8 +90,7 @@ impl Scan<'_> {
         let (first, last) = (reach(first, &mut (0..first).rev()), reach(last, &mut (last + 1..all.len())));
 
         // Whatever else killed it, a job was doomed on a black hole, and says nothing of its other nodes.
-        let least_share =
-            if fault.kills_all() && matches!(self.part.kind, PartKind::Node(_)) { CITED } else { 0.0 };
+        let least_share = if fault.is_black_hole { CITED } else { 0.0 };
         let victims = all[first..=last].iter().map(|vote| Victim {
             symptom: self.part.symptoms[vote.position] as usize,
             share: weigh_any(vote).share.max(least_share),

@@ -26,8 +26,9 @@ const NAMELESS_WEIGHT: f64 = 9.0;
 /// one job a day. The latter also fit many onsets and strengths, of which a scan counts only the best.
 const KILLS_ALL: f64 = 3.5;
 const KILLS_SELDOM: f64 = 3.0;
+const NEARLY_ALL: f64 = 0.9;
 /// The usual rate of an unusual death is the highest of several small counts, so up to this much too high. That
-/// guards against a slow drift, which a black hole does not need: the first job that lives refutes it.
+/// guards against a drift over many jobs, and is not needed when one user after another dies on one node.
 const CAUTION: f64 = 1.6;
 const UNUSUAL: f64 = 4.0;
 
@@ -95,17 +96,21 @@ pub struct Fault<'a> {
     pub strength: f64,
     /// A vote whose error it tends to give. Without one, its errors are learned from its first victims.
     pub favourite: Option<&'a Vote<'a>>,
+    /// It is one node's, and kills all jobs at launch.
+    pub is_black_hole: bool,
 }
 
-impl Fault<'_> {
-    pub fn kills_all(self) -> bool {
-        self.mode == Mode::AtLaunch && self.strength > 0.9
+impl<'a> Fault<'a> {
+    pub fn new(part: &PartKind, mode: Mode, strength: f64, favourite: Option<&'a Vote<'a>>) -> Self {
+        let is_black_hole =
+            matches!(part, PartKind::Node(_)) && mode == Mode::AtLaunch && strength > NEARLY_ALL;
+        Self { mode, strength, favourite, is_black_hole }
     }
 
     /// The log chance that a fault of this part is of this mode and strength.
     pub fn prior(self, part: &PartKind) -> f64 {
         let commonness = match self.mode {
-            _ if self.kills_all() => KILLS_ALL,
+            Mode::AtLaunch if self.strength > NEARLY_ALL => KILLS_ALL,
             Mode::WhileRunning | Mode::OnLinks if self.strength < 1.0 / 24.0 => KILLS_SELDOM,
             _ => 0.0,
         };
@@ -135,12 +140,14 @@ impl Fault<'_> {
             _ => (self.strength, 1.0),
         };
         let ratio = kills * error_chance * vote.pointing / chance;
-        let factor = match self.kills_all() {
-            // A job's own mistake may well show first, so a death says little against a black hole.
-            true => (spared + ratio * (ratio / UNUSUAL).clamp(1.0, CAUTION)).max(0.5),
-            false => spared + ratio,
-        };
-        Weight { factor, share: ratio / (spared + ratio) }
+        let (factor, share) = (spared + ratio, ratio / (spared + ratio));
+        match self.is_black_hole {
+            // A job's own mistake may well show first, so a death says little against it.
+            true => {
+                Weight { factor: factor.max(0.5), if_new_voice: (ratio / UNUSUAL).clamp(1.0, CAUTION), share }
+            }
+            false => Weight { factor, if_new_voice: 1.0, share },
+        }
     }
 
     /// Minus the log chance of surviving one launch or one hour.
@@ -153,6 +160,8 @@ impl Fault<'_> {
 pub struct Weight {
     /// How much likelier a failure is with the fault than without.
     pub factor: f64,
+    /// A further factor for the first failure of each voice.
+    pub if_new_voice: f64,
     /// The chance that the fault caused it.
     pub share: f64,
 }

@@ -89,7 +89,7 @@ impl<'a> Scan<'a> {
             }
             let favourites = [None].into_iter().chain(self.favourites(mode, &votes).map(Some));
             for (favourite, &strength) in iproduct!(favourites, mode.strengths(&self.part.kind)) {
-                let fault = Fault { mode, strength, favourite };
+                let fault = Fault::new(&self.part.kind, mode, strength, favourite);
                 found.extend(self.attempts(fault, &votes, least).into_iter().map(|attempt| {
                     let [first, last] =
                         [attempt.votes.start, attempt.votes.end - 1].map(|nth| votes[nth].position);
@@ -112,7 +112,7 @@ impl<'a> Scan<'a> {
         });
         let excesses = alike.map(|alike| {
             let strength = alike.len() as f64 / (self.timeline.total[mode as usize] + alike.len() as f64);
-            let fault = Fault { mode, strength, favourite: None };
+            let fault = Fault::new(&self.part.kind, mode, strength, None);
             let gains = alike.iter().map(|vote| fault.weigh(vote, 1.0, vote.chance.so_far).factor.ln() - 1.0);
             (gains.sum::<f64>(), alike[0])
         });
@@ -209,6 +209,7 @@ impl Attempt {
             && gain > 0.05
         {
             let at = self.voices.iter().position(|said| said.0 == vote.voice).unwrap_or_else(|| {
+                gain += weight.if_new_voice.ln();
                 self.voices.push((vote.voice, 0.0, vote.symptom.at));
                 self.voices.len() - 1
             });

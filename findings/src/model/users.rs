@@ -2,10 +2,14 @@
 
 use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
+use rapsheet_ingest::diagnosis::Domain;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::parts::Part;
 use super::{Episode, Evidence, LAUNCH, Mode, PartKind};
 use crate::history::{DAY, Run};
+use crate::observation::Observation;
+use crate::scope::Scope;
 
 /// So many users who meet one error are more than a group.
 const MANY_USERS: usize = 8;
@@ -13,7 +17,16 @@ const MANY_USERS: usize = 8;
 const OTHER_NODES: usize = 3;
 
 pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
-    fail_wherever_they_run(evidence, episode) || try_out_new_work(evidence, episode)
+    let (scope, part) = (evidence.scope, &evidence.parts[episode.part]);
+    let victims =
+        episode.cited().map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);
+    let victims = victims.collect_vec();
+    try_out_new_work(evidence, episode)
+        || match part.kind {
+            PartKind::Cluster => are_too_few(scope, episode.mode, &victims),
+            // A broken environment shows at launch.
+            _ => episode.mode == Mode::AtLaunch && fail_wherever_they_start(scope, part, &victims),
+        }
 }
 
 /// Whether most victims are programs that now pass here and now fail, and have shown nothing anywhere else or at
@@ -46,33 +59,35 @@ fn try_out_new_work(evidence: &Evidence, episode: &Episode) -> bool {
     2 * programs.filter(is_untried).count() > votes.len()
 }
 
-/// Only deaths at launch are asked about, since that is when a broken environment shows.
-fn fail_wherever_they_run(evidence: &Evidence, episode: &Episode) -> bool {
-    let (scope, part) = (evidence.scope, &evidence.parts[episode.part]);
-    let victims =
-        episode.cited().map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);
-    let victims = victims.collect_vec();
-    let (Mode::AtLaunch, Some((from, to))) =
-        (episode.mode, victims.iter().map(|it| it.began()).minmax().into_option())
-    else {
-        return false;
-    };
-    let users: FxHashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
+/// The runs that began among the victims, each with its user.
+fn runs_among<'a>(
+    scope: &'a Scope,
+    victims: &[&Observation],
+) -> impl Iterator<Item = (usize, &'a Run)> + use<'a> {
+    let (from, to) = victims.iter().map(|it| it.began()).minmax().into_option().unwrap_or_default();
     let runs = &scope.runs[scope.runs.partition_point(|run| run.times.began < from)..];
-    let runs = runs.iter().copied().take_while(|run| run.times.began <= to);
-    let runs = runs.filter_map(|run| Some((scope.work(run).user?, run)));
-    if part.kind == PartKind::Cluster {
-        // There is no elsewhere, so it takes many users, or most of those who were at work.
-        let at_work: FxHashSet<_> = runs.map(|(user, _)| user).collect();
-        let agreeing =
-            victims.iter().map(|victim| (victim.signature, victim.user())).unique().counts_by(|it| it.0);
-        let is_own = victims.iter().any(|victim| victim.caused_by != CausedBy::Machine);
-        return is_own
-            && 2 * users.len() < at_work.len()
-            && agreeing.into_values().all(|users| users < MANY_USERS);
-    }
+    let runs = runs.iter().copied().take_while(move |run| run.times.began <= to);
+    runs.filter_map(|run| Some((scope.work(run).user?, run)))
+}
 
-    let by_user = runs.filter(|(user, _)| users.contains(user)).into_group_map();
+/// The whole cluster has no elsewhere, so it takes many users, or most of those who were at work.
+fn are_too_few(scope: &Scope, mode: Mode, victims: &[&Observation]) -> bool {
+    let may_be_own = |victim: &&Observation| victim.caused_by != CausedBy::Machine;
+    let are_own = match mode {
+        Mode::AtLaunch => victims.iter().any(may_be_own),
+        _ => victims.iter().all(|victim| may_be_own(victim) && victim.domain != Domain::Network),
+    };
+    let users = victims.iter().filter_map(|victim| victim.user()).unique().count();
+    let agreeing =
+        victims.iter().map(|victim| (victim.signature, victim.user())).unique().counts_by(|it| it.0);
+    are_own
+        && agreeing.into_values().all(|users| users < MANY_USERS)
+        && 2 * users < runs_among(scope, victims).map(|(user, _)| user).unique().count()
+}
+
+fn fail_wherever_they_start(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {
+    let users: FxHashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
+    let by_user = runs_among(scope, victims).filter(|(user, _)| users.contains(user)).into_group_map();
     let signatures: FxHashSet<_> = victims.iter().map(|victim| victim.signature).collect();
     let died_alike = |run: &&Run| {
         run.times.duration() <= LAUNCH

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
+use rapsheet_ingest::diagnosis::Domain;
 
 use super::{Analysis, Trouble};
 use crate::Verdict;
@@ -164,12 +165,12 @@ impl Analysis<'_> {
         let words = against.iter().filter(|observation| !observation.is_unproven());
         let by_user = words.copied().into_group_map_by(|observation| observation.user());
         let mut users: HashSet<_> = by_user.keys().copied().collect();
-        // A single failure of a second user, with an error of its own, lies beside many a user's streak by chance.
+        // One failure of a second user lies beside many a streak by chance, so it must show the same message.
         if let Some([few, many]) = by_user.values().sorted_by_key(|said| said.len()).collect_array()
             && let [only] = few[..]
             && !only.is_hardware()
             && many.len() > 1
-            && many.iter().all(|other| other.signature != only.signature)
+            && (only.domain == Domain::Unknown || many.iter().all(|other| other.signature != only.signature))
         {
             users.remove(&only.user());
         }

@@ -1,6 +1,6 @@
 //! Ordinary things that look like a bad node.
 
-use itertools::iproduct;
+use itertools::{chain, iproduct};
 use rapsheet_ingest::blame::Blame::System;
 use rapsheet_ingest::diagnosis::Domain;
 
@@ -101,4 +101,14 @@ fn known_users_who_try_out_new_programs_on_one_switch() {
         assert!(cluster.check(&[]).incidents.is_empty(), "seed {seed}");
         assert!(!cluster.blames(|_| true).contains(&System), "seed {seed}");
     }
+}
+
+#[test]
+fn one_users_long_array_that_dies_without_a_word_while_two_others_have_bad_luck() {
+    let silent = || Error::new("Failed without a message", Domain::Unknown, &[]);
+    let job = |nth: usize, user| Job::on(&format!("n{:02}", nth % 32), user, 10.0 * DAY + nth as f64 / 8.0);
+    let array = (0..60).map(|task| job(task, 0).failing(silent()));
+    let strays = (0..8).map(|nth| job(7 * nth, 1 + nth % 2).failing(silent()));
+    let others = (0..27).map(|nth| job(2 * nth + 1, 3 + nth % 9));
+    check_innocent(chain!(array, strays, others, campus().routine(12..59, 1)));
 }
