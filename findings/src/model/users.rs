@@ -13,6 +13,8 @@ use crate::scope::Scope;
 
 /// So many users who meet one error are more than a group.
 const MANY_USERS: usize = 8;
+/// A user whose share of lost jobs is under this part of the typical victim's only had bad luck.
+const BAD_LUCK: f64 = 0.25;
 /// Fewer other nodes may be bad too.
 const OTHER_NODES: usize = 3;
 
@@ -77,12 +79,18 @@ fn are_too_few(scope: &Scope, mode: Mode, victims: &[&Observation]) -> bool {
         Mode::AtLaunch => victims.iter().any(may_be_own),
         _ => victims.iter().all(|victim| may_be_own(victim) && victim.domain != Domain::Network),
     };
-    let users = victims.iter().filter_map(|victim| victim.user()).unique().count();
     let agreeing =
         victims.iter().map(|victim| (victim.signature, victim.user())).unique().counts_by(|it| it.0);
-    are_own
-        && agreeing.into_values().all(|users| users < MANY_USERS)
-        && 2 * users < runs_among(scope, victims).map(|(user, _)| user).unique().count()
+    if !are_own || agreeing.into_values().any(|users| users >= MANY_USERS) {
+        return false;
+    }
+    let mut launches = FxHashMap::<_, usize>::default();
+    runs_among(scope, victims).for_each(|(user, run)| *launches.entry(user).or_default() += run.count());
+    let deaths = victims.iter().filter_map(|victim| victim.user()).counts();
+    let lost_share = |(user, deaths)| deaths as f64 / launches.get(&user).copied().unwrap_or(deaths) as f64;
+    let shares = deaths.into_iter().map(lost_share).sorted_by(f64::total_cmp).collect_vec();
+    let struck = shares.iter().filter(|&&share| share >= BAD_LUCK * shares[shares.len() / 2]);
+    2 * struck.count() <= launches.len()
 }
 
 fn fail_wherever_they_start(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {

@@ -141,3 +141,15 @@ fn another_users_chance_failure_is_no_second_word_against_it() {
     }));
     assert_says(&cluster.check(&["suspect n05"]).findings[0].reason, "rests on one user's logs");
 }
+
+#[test]
+fn a_class_convicts_a_node_once_its_exercise_has_passed_on_another() {
+    let mut cluster = campus();
+    for student in 100..110 {
+        let start = END + (student - 100) as f64 / 20.0;
+        let attempt = |node, hours| Job { code: 100, ..Job::on(node, student, start + hours) };
+        cluster.run([attempt("n06", 0.0).lasting(0.1), attempt("n05", 1.0).dying(missing("handout"))]);
+    }
+    cluster.check(&["offender n05"]);
+    assert_eq!(cluster.blames(is_victim), [System; 10]);
+}

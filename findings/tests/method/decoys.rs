@@ -112,3 +112,29 @@ fn one_users_long_array_that_dies_without_a_word_while_two_others_have_bad_luck(
     let others = (0..27).map(|nth| job(2 * nth + 1, 3 + nth % 9));
     check_innocent(chain!(array, strays, others, campus().routine(12..59, 1)));
 }
+
+#[test]
+fn a_few_of_a_small_sites_users_who_fail_without_a_word() {
+    // Most users make an incident, even if each loses only every fifth job.
+    for (group, every, incidents) in [(3, 1, 0), (6, 1, 1), (6, 5, 1)] {
+        let mut cluster = Cluster::of(24);
+        let jobs = iproduct!(0..12 * 24, 0..8).map(|(hour, user)| {
+            let job = Job::on(&cluster.nodes[(hour * 5 + user) % 24], user, hour as f64 + user as f64 / 8.0);
+            // The last user's two failures are bad luck.
+            if (hour / 24 == 10 && user < group && (hour + user) % every == 0)
+                || (user == 7 && [245, 255].contains(&hour))
+            {
+                job.dying(Error::new("Failed without a message", Domain::Unknown, &[]))
+            } else {
+                job.lasting(0.5)
+            }
+        });
+        cluster.run(jobs.collect::<Vec<_>>());
+        assert_eq!(cluster.check(&[]).incidents.len(), incidents, "{group} users, one job in {every}");
+        assert_eq!(
+            cluster.blames(|_| true).contains(&System),
+            incidents > 0,
+            "{group} users, one job in {every}"
+        );
+    }
+}
