@@ -87,7 +87,7 @@ fn are_too_few(scope: &Scope, mode: Mode, victims: &[&Observation]) -> bool {
     let mut launches = FxHashMap::<_, usize>::default();
     runs_among(scope, victims).for_each(|(user, run)| *launches.entry(user).or_default() += run.count());
     let deaths = victims.iter().filter_map(|victim| victim.user()).counts();
-    let lost_share = |(user, deaths)| deaths as f64 / launches.get(&user).copied().unwrap_or(deaths) as f64;
+    let lost_share = |(user, deaths)| deaths as f64 / launches[&user] as f64;
     let shares = deaths.into_iter().map(lost_share).sorted_by(f64::total_cmp).collect_vec();
     let struck = shares.iter().filter(|&&share| share >= BAD_LUCK * shares[shares.len() / 2]);
     2 * struck.count() <= launches.len()

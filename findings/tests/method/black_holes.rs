@@ -2,7 +2,6 @@
 
 use rapsheet_findings::Pattern;
 use rapsheet_ingest::blame::Blame::{System, User};
-use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind::Cleared;
 
 use crate::cluster::*;
@@ -30,8 +29,7 @@ fn is_victim(job: &Job) -> bool {
 
 #[test]
 fn a_handful_of_victims_exclude_it_whatever_their_errors() {
-    let silent = Error::new("Failed without a message", Domain::Unknown, &[]);
-    for errors in [vec![missing("library")], vec![missing("file"), missing("command")], vec![silent]] {
+    for errors in [vec![missing("library")], vec![missing("file"), missing("command")], vec![silent()]] {
         let mut cluster = campus();
         let mut victims = errors.into_iter().cycle().enumerate().map(|(user, error)| victim(user, error));
         cluster.run(victims.by_ref().take(2));

@@ -50,6 +50,10 @@ pub fn missing(what: &str) -> Error {
     Error::new(&format!("No {what}"), Domain::Setup, &[])
 }
 
+pub fn silent() -> Error {
+    Error::new("Failed without a message", Domain::Unknown, &[])
+}
+
 pub fn typo() -> Error {
     Error { caused_by: CausedBy::Job, ..Error::new("Syntax error", Domain::Setup, &[]) }
 }

@@ -105,7 +105,6 @@ fn known_users_who_try_out_new_programs_on_one_switch() {
 
 #[test]
 fn one_users_long_array_that_dies_without_a_word_while_two_others_have_bad_luck() {
-    let silent = || Error::new("Failed without a message", Domain::Unknown, &[]);
     let job = |nth: usize, user| Job::on(&format!("n{:02}", nth % 32), user, 10.0 * DAY + nth as f64 / 8.0);
     let array = (0..60).map(|task| job(task, 0).failing(silent()));
     let strays = (0..8).map(|nth| job(7 * nth, 1 + nth % 2).failing(silent()));
@@ -124,7 +123,7 @@ fn a_few_of_a_small_sites_users_who_fail_without_a_word() {
             if (hour / 24 == 10 && user < group && (hour + user) % every == 0)
                 || (user == 7 && [245, 255].contains(&hour))
             {
-                job.dying(Error::new("Failed without a message", Domain::Unknown, &[]))
+                job.dying(silent())
             } else {
                 job.lasting(0.5)
             }

@@ -69,7 +69,7 @@ fn an_outage_shows_in_accounting_alone_and_takes_only_its_own_kind_of_error() {
     let jobs = cluster.routine(10..12, 1).into_iter().map(|job| match job.nodes[0].as_str() {
         _ if !is_during(&job) => job,
         "n00" => job.dying(typo()),
-        _ => job.dying(Error::new("Failed without a message", Domain::Unknown, &[])),
+        _ => job.dying(silent()),
     });
     cluster.run(jobs);
     let [incident] = &cluster.check(&[]).incidents[..] else { panic!("not one incident") };
@@ -84,7 +84,7 @@ fn an_outage_that_spares_a_large_array_is_still_found() {
     let is_victim = |job: &Job| job.start >= 10.0 * DAY && job.error.is_some();
     let victims = (0..30).map(|nth| {
         let job = Job::on(&cluster.nodes[nth], nth % 11, 10.0 * DAY + nth as f64 / 10.0);
-        job.dying(Error::new("Failed without a message", Domain::Unknown, &[]))
+        job.dying(silent())
     });
     let array = (0..1500).map(|task| {
         Job::on(&cluster.nodes[task % 32], 11, 10.0 * DAY + task as f64 / 500.0)
