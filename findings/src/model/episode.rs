@@ -1,12 +1,17 @@
 use itertools::Itertools;
+use rapsheet_ingest::blame::CausedBy;
+use rustc_hash::FxHashSet;
 
 use super::fault::{Errors, Fault, Mode};
+use super::parts::PartKind;
 use super::scan::{Attempt, Scan};
 use super::voices::Voice;
 use super::votes::Vote;
 
 /// A finding cites the failures that its fault is at least this likely to have caused.
 const CITED: f64 = 0.5;
+/// Too little to be cited, and too much to be blamed on its owner.
+const DOUBTED: f64 = 0.4;
 
 /// A stretch of time in which one part killed jobs.
 #[derive(Debug, Clone)]
@@ -14,6 +19,7 @@ pub struct Episode {
     pub part: usize,
     pub mode: Mode,
     pub strength: f64,
+    pub is_black_hole: bool,
     /// Its log odds, were one fault expected among all parts of its kind.
     pub score: f64,
     /// In the order of their times.
@@ -48,6 +54,28 @@ impl Victim {
 }
 
 impl Scan<'_> {
+    /// Beginners fail in many ways at any time, so a fault of many nodes has killed their jobs only where it
+    /// gave others the same error. Returns what the rest had added to the score.
+    fn doubt_beginners(&self, victims: &mut [Victim]) -> f64 {
+        let evidence = self.evidence;
+        if matches!(self.part.kind, PartKind::Node(_)) {
+            return 0.0;
+        }
+        let signature = |victim: &Victim| evidence.symptoms[victim.symptom].error.signature;
+        let may_be_own = |victim: &Victim| {
+            evidence.is_a_beginners(victim) && evidence.observation(victim).caused_by != CausedBy::Machine
+        };
+        let borne_out: FxHashSet<_> =
+            victims.iter().filter(|it| it.is_cited() && !may_be_own(it)).map(signature).collect();
+        let is_doubted =
+            |it: &Victim| !borne_out.is_empty() && may_be_own(it) && !borne_out.contains(&signature(it));
+        let doubt = |victim: &mut Victim| {
+            victim.share = victim.share.min(DOUBTED);
+            std::mem::take(&mut victim.gain).max(0.0)
+        };
+        victims.iter_mut().filter(|victim| is_doubted(victim)).map(doubt).sum()
+    }
+
     /// Finds the victims, with the errors of the whole episode in hand.
     pub(super) fn episode(&self, fault: Fault, attempt: &Attempt) -> Episode {
         let votes = self.votes_for(fault.mode);
@@ -73,14 +101,14 @@ impl Scan<'_> {
             weigh(&errors, vote, first.map_or(0.0, |first| shares[first]))
         };
         let reach = |from: usize, outwards: &mut dyn Iterator<Item = usize>| {
-            let exposure = |nth: usize| self.timeline.before[all[nth].position][fault.mode as usize];
+            let risk = |nth: usize| fault.risk(&self.timeline.before[all[nth].position]);
             let is_one_service = |&nth: &usize| {
                 let (a, b) = (all[nth.min(from)].symptom.at, all[nth.max(from)].symptom.at);
                 !self.repairs.iter().any(|repair| (a..b).contains(repair))
             };
             let scores = outwards.take_while(is_one_service).scan(0.0, |gain, nth| {
                 *gain += all[nth].own_weight * weigh_any(all[nth]).factor.ln();
-                Some((nth, *gain - fault.hazard() * (exposure(nth) - exposure(from)).abs()))
+                Some((nth, *gain - (risk(nth) - risk(from)).abs()))
             });
             let better = scores.take_while(|&(_, score)| score > -10.0).filter(|&(_, score)| score > 0.0);
             better.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(from, |(nth, _)| nth)
@@ -97,17 +125,19 @@ impl Scan<'_> {
             gain: in_core(vote.position).map_or(0.0, |nth| attempt.gains[nth]),
             voice: vote.repeats.is_none().then_some(vote.voice),
         });
-        let victims = victims.collect();
+        let mut victims = victims.collect_vec();
+        let doubted = self.doubt_beginners(&mut victims);
         let strict = core.iter().zip(&shares).map(|(vote, &own)| {
             fault.weigh(vote, errors.chance(fault.mode, vote, own), vote.chance.so_far).share
         });
         let excess = strict.clone().map(|share| share * share).sum::<f64>() / strict.sum::<f64>();
-        let Fault { mode, strength, .. } = fault;
+        let Fault { mode, strength, is_black_hole, .. } = fault;
         Episode {
             part: self.index,
             mode,
             strength,
-            score: attempt.best,
+            is_black_hole,
+            score: attempt.best - doubted,
             victims,
             excess,
             is_relapse: attempt.is_relapse,

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::parts::{Level, PartKind};
 use super::symptoms::{Age, Error, KINDS};
-use super::timeline::LAUNCH_STRAIN;
+use super::timeline::{Exposure, LAUNCH_STRAIN};
 use super::votes::Vote;
 use super::{Kind, LAUNCH, Symptom};
 use crate::history::hours;
@@ -21,11 +21,13 @@ const NOVELTY: f64 = 0.4;
 const FAVOURITE_WEIGHT: f64 = 3.0;
 const RAREST_FAVOURITE: f64 = 0.1;
 /// The usual errors that name no node weigh this much in a fault that gives them, and its favourite as much again.
-const NAMELESS_WEIGHT: f64 = 9.0;
+const NAMELESS_WEIGHT: f64 = 25.0;
 /// Added to the log odds of the commonest faults: black holes that kill all, and faults that kill less than
 /// one job a day. The latter also fit many onsets and strengths, of which a scan counts only the best.
 const KILLS_ALL: f64 = 3.5;
 const KILLS_SELDOM: f64 = 3.0;
+/// Some weak parts also kill this share of launches, when GPUs and links are set up.
+const SHAKY_LAUNCHES: f64 = 0.04;
 const NEARLY_ALL: f64 = 0.9;
 /// The usual rate of an unusual death is the highest of several small counts, so up to this much too high. That
 /// guards against a drift over many jobs, and is not needed when one user after another dies on one node.
@@ -86,7 +88,7 @@ impl Mode {
 
     /// The chance that a fault ends although nobody sees to it.
     pub fn ends_by_itself(self) -> f64 {
-        if self == Self::AtLaunch { 0.3 } else { 0.03 }
+        if self == Self::AtLaunch { 0.3 } else { 0.005 }
     }
 }
 
@@ -98,20 +100,32 @@ pub struct Fault<'a> {
     pub favourite: Option<&'a Vote<'a>>,
     /// It is one node's, and kills all jobs at launch.
     pub is_black_hole: bool,
+    /// The share of launches that it kills besides.
+    pub at_launch: f64,
 }
 
 impl<'a> Fault<'a> {
     pub fn new(part: &PartKind, mode: Mode, strength: f64, favourite: Option<&'a Vote<'a>>) -> Self {
         let is_black_hole =
             matches!(part, PartKind::Node(_)) && mode == Mode::AtLaunch && strength > NEARLY_ALL;
-        Self { mode, strength, favourite, is_black_hole }
+        Self { mode, strength, favourite, is_black_hole, at_launch: 0.0 }
+    }
+
+    fn kills_seldom(self) -> bool {
+        self.mode != Mode::AtLaunch && self.strength < 1.0 / 24.0
+    }
+
+    /// The same fault, were it to strike launches as well. It is tried only on a node, with a favourite error.
+    pub fn with_shaky_launches(self, part: &PartKind) -> Option<Self> {
+        (matches!(part, PartKind::Node(_)) && self.kills_seldom() && self.favourite.is_some())
+            .then_some(Self { at_launch: SHAKY_LAUNCHES, ..self })
     }
 
     /// The log chance that a fault of this part is of this mode and strength.
     pub fn prior(self, part: &PartKind) -> f64 {
         let commonness = match self.mode {
             Mode::AtLaunch if self.strength > NEARLY_ALL => KILLS_ALL,
-            Mode::WhileRunning | Mode::OnLinks if self.strength < 1.0 / 24.0 => KILLS_SELDOM,
+            _ if self.kills_seldom() => KILLS_SELDOM,
             _ => 0.0,
         };
         (self.mode.share(part) / self.mode.strengths(part).len() as f64).ln() + commonness
@@ -136,7 +150,9 @@ impl<'a> Fault<'a> {
     pub fn weigh(self, vote: &Vote, error_chance: f64, chance: f64) -> Weight {
         let (kills, spared) = match (self.mode, vote.symptom.age) {
             (Mode::AtLaunch, _) => (self.strength, 1.0 - self.strength),
-            (_, Age::Launch) => (1.0 - (-self.strength * hours(LAUNCH + LAUNCH_STRAIN)).exp(), 1.0),
+            (_, Age::Launch) => {
+                (1.0 - (-self.strength * hours(LAUNCH + LAUNCH_STRAIN) - self.at_launch).exp(), 1.0)
+            }
             _ => (self.strength, 1.0),
         };
         let ratio = kills * error_chance * vote.pointing / chance;
@@ -150,9 +166,10 @@ impl<'a> Fault<'a> {
         }
     }
 
-    /// Minus the log chance of surviving one launch or one hour.
-    pub fn hazard(self) -> f64 {
-        if self.mode == Mode::AtLaunch { -(1.0 - self.strength).ln() } else { self.strength }
+    /// Minus the log chance that so much work survives it.
+    pub fn risk(self, exposure: &Exposure) -> f64 {
+        let hazard = if self.mode == Mode::AtLaunch { -(1.0 - self.strength).ln() } else { self.strength };
+        hazard * exposure[self.mode as usize] + self.at_launch * exposure[Mode::AtLaunch as usize]
     }
 }
 

@@ -18,7 +18,7 @@ pub enum Alike {
     User,
     Program,
     ProgramThen,
-    /// All of a partition.
+    /// All of a partition, with beginners apart from the rest.
     PeersThen,
 }
 
@@ -80,6 +80,9 @@ pub struct Ledger {
     pub all_trials: Trials,
     /// By tally.
     failures: Vec<f64>,
+    /// For each symptom. One user's broken array does not make those hours bad ones for everybody, but
+    /// failing again and again is what beginners do.
+    spares_the_hour: Vec<bool>,
 }
 
 impl Ledger {
@@ -107,11 +110,24 @@ impl Ledger {
             groups[run].iter().for_each(|&group| trials[group as usize].add(&own, 1.0));
             all_trials.add(&own, 1.0);
         }
-        Self { groups, tallies, trials, all_trials, failures: vec![0.0; tally_ids.len()] }
+        let spares_the_hour = symptoms.iter().map(|symptom| {
+            let observation = &evidence.scope.observations[symptom.observation];
+            symptom.is_repeat_anywhere
+                && !evidence.voices.is_beginner(observation.user(), observation.began())
+        });
+        let spares_the_hour = spares_the_hour.collect();
+        Self { groups, tallies, trials, all_trials, failures: vec![0.0; tally_ids.len()], spares_the_hour }
     }
 
     pub fn add_failure(&mut self, symptom: usize, sign: f64) {
-        self.tallies[symptom].as_flattened().iter().for_each(|&tally| self.failures[tally as usize] += sign);
+        self.tallies_to_add_to(symptom).for_each(|tally| self.failures[tally as usize] += sign);
+    }
+
+    fn tallies_to_add_to(&self, symptom: usize) -> impl Iterator<Item = u32> + use<> {
+        let spares_the_hour = self.spares_the_hour[symptom];
+        let ways = WAYS.into_iter().zip(self.tallies[symptom]);
+        ways.filter(move |(alike, _)| !(spares_the_hour && *alike == Alike::PeersThen))
+            .flat_map(|(_, tallies)| tallies)
     }
 }
 
@@ -121,6 +137,7 @@ fn keys(evidence: &Evidence, run: &Run) -> [(u8, u32, i32); WAYS.len()] {
     let [partition, user] = [work.partition, work.user].map(|index| index.map_or(0, |index| index + 1));
     let program = evidence.voices.program(run.work);
     let family = run.nodes.iter().next().map_or(0, |node| evidence.families[node]);
+    let crowd = 2 * partition + usize::from(evidence.voices.is_beginner(work.user, run.times.began));
     let [half, quarter] = [2, 4].map(|parts| run.times.began.div_euclid(SAME_TIME / parts) as i32);
     [
         (Alike::Peers, partition, run.nodes.len().max(1).ilog2().div_ceil(2) as i32),
@@ -129,8 +146,8 @@ fn keys(evidence: &Evidence, run: &Run) -> [(u8, u32, i32); WAYS.len()] {
         (Alike::Program, program, 0),
         (Alike::ProgramThen, program, half),
         (Alike::ProgramThen, program, half + 1),
-        (Alike::PeersThen, partition, quarter),
-        (Alike::PeersThen, partition, quarter + 1),
+        (Alike::PeersThen, crowd, quarter),
+        (Alike::PeersThen, crowd, quarter + 1),
     ]
     .map(|(alike, what, which)| (alike as u8, what as u32, which))
 }
@@ -170,8 +187,8 @@ impl<'a> Extract<'a> {
     }
 
     pub fn add_failure(&mut self, side: Side, symptom: usize, sign: f64) {
-        for tally in self.ledger.tallies[symptom].as_flattened() {
-            self.failures.get_mut(tally).into_iter().for_each(|sides| sides[side as usize] += sign);
+        for tally in self.ledger.tallies_to_add_to(symptom) {
+            self.failures.get_mut(&tally).into_iter().for_each(|sides| sides[side as usize] += sign);
         }
     }
 

@@ -1,6 +1,7 @@
 //! One explanation for every kind of trouble: the episode, a stretch of time in which one part killed jobs.
 //! docs/method.md explains it.
 
+mod contested;
 mod controls;
 mod episode;
 mod fault;
@@ -27,6 +28,7 @@ pub use timeline::exposure_within;
 pub use voices::{Voice, Voices};
 
 use crate::history::Node;
+use crate::observation::Observation;
 use crate::scope::Scope;
 use crate::{NodeSet, threads};
 
@@ -42,6 +44,8 @@ pub struct Evidence<'a> {
     pub parts: Parts,
     /// For each of the scope's runs, its share of one trial of the whole cluster.
     trial_shares: Vec<f32>,
+    /// The share of the symptoms, repeats aside, of which no message is known.
+    pub unexplained_share: f64,
     /// For each node.
     families: Vec<usize>,
 }
@@ -72,8 +76,11 @@ impl<'a> Evidence<'a> {
             },
         );
         parts.add_symptoms(scope, &symptoms);
+        let votes = symptoms.iter().filter(|symptom| !symptom.is_repeat_anywhere);
+        let unexplained = votes.clone().filter(|symptom| symptom.kind == Kind::Unexplained).count();
         Self {
             scope,
+            unexplained_share: unexplained as f64 / votes.count().max(1) as f64,
             trial_shares: voices.trial_shares(scope),
             families: families(&scope.history.nodes),
             voices,
@@ -85,6 +92,20 @@ impl<'a> Evidence<'a> {
     /// How much of a trial of this part a run is, whether it fails or not.
     fn weight(&self, part: &Part, run: usize) -> f64 {
         if part.kind == PartKind::Cluster { self.trial_shares[run].into() } else { 1.0 }
+    }
+
+    pub fn observation(&self, victim: &Victim) -> &'a Observation<'a> {
+        &self.scope.observations[self.symptoms[victim.symptom].observation]
+    }
+
+    /// Whether a log names one node for it, or its job had no other.
+    pub fn is_on_one_node(&self, victim: &Victim) -> bool {
+        self.observation(victim).touches().len() == 1
+    }
+
+    pub fn is_a_beginners(&self, victim: &Victim) -> bool {
+        let observation = self.observation(victim);
+        self.voices.is_beginner(observation.user(), observation.began())
     }
 
     pub fn commonest_kind(&self, episode: &Episode) -> Option<Kind> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, chain, iproduct};
 
 use super::fault::{Errors, Fault, Mode, Weight};
 use super::parts::{Part, PartKind};
@@ -88,8 +88,10 @@ impl<'a> Scan<'a> {
                 continue;
             }
             let favourites = [None].into_iter().chain(self.favourites(mode, &votes).map(Some));
-            for (favourite, &strength) in iproduct!(favourites, mode.strengths(&self.part.kind)) {
-                let fault = Fault::new(&self.part.kind, mode, strength, favourite);
+            let faults = iproduct!(favourites, mode.strengths(&self.part.kind));
+            let faults =
+                faults.map(|(favourite, &strength)| Fault::new(&self.part.kind, mode, strength, favourite));
+            for fault in faults.flat_map(|it| chain!([it], it.with_shaky_launches(&self.part.kind))) {
                 found.extend(self.attempts(fault, &votes, least).into_iter().map(|attempt| {
                     let [first, last] =
                         [attempt.votes.start, attempt.votes.end - 1].map(|nth| votes[nth].position);
@@ -122,7 +124,7 @@ impl<'a> Scan<'a> {
 
     /// At each vote the episode goes on, or it has ended and a new one begins, whichever scores better.
     fn attempts(&self, fault: Fault, votes: &[&Vote], least: f64) -> Vec<Attempt> {
-        let (mode, hazard, timeline) = (fault.mode as usize, fault.hazard(), self.timeline);
+        let (mode, timeline) = (fault.mode as usize, self.timeline);
         let (this_fault, (first_errors, these_errors)) =
             (fault.prior(&self.part.kind), fault.errors(self.nameless));
         let anywhen = -(fault.strength * timeline.total[mode]).ln_1p();
@@ -134,11 +136,11 @@ impl<'a> Scan<'a> {
             }
         };
         let mut open = Attempt { best: f64::MIN, score: f64::MIN, ..Attempt::default() };
-        let (mut last_time, mut last_exposure) = (Time::MIN, 0.0);
+        let (mut last_time, mut last_risk) = (Time::MIN, 0.0);
         for (nth, vote) in votes.iter().enumerate() {
-            let exposure = timeline.before[vote.position][mode];
+            let risk = fault.risk(&timeline.before[vote.position]);
             let score_before = open.score;
-            open.score -= hazard * (exposure - last_exposure).max(0.0);
+            open.score -= (risk - last_risk).max(0.0);
             if self.repairs.iter().any(|&repair| last_time <= repair && repair < vote.symptom.at) {
                 close(&open);
                 let survived = open.score - score_before;
@@ -147,7 +149,7 @@ impl<'a> Scan<'a> {
                 open.restart(nth, if may_be_same { score } else { f64::MIN }, open.errors.clone());
                 open.is_relapse = may_be_same && score_before > WAS_THERE;
             }
-            (last_time, last_exposure) = (vote.symptom.at, exposure);
+            (last_time, last_risk) = (vote.symptom.at, risk);
 
             let onset = self.prior + this_fault + these_errors + self.onset(fault, vote, anywhen);
             let weigh =
@@ -161,7 +163,7 @@ impl<'a> Scan<'a> {
             open.add(vote, weight);
             // Ending costs something, so only a score that beats the best need be looked at.
             if open.score > open.best {
-                let survived = (-hazard * (timeline.total[mode] - exposure)).exp();
+                let survived = (risk - fault.risk(&timeline.total)).exp();
                 let if_last = open.score + (ends + (1.0 - ends) * survived).ln();
                 if if_last > open.best {
                     (open.best, open.votes.end) = (if_last, nth + 1);
@@ -181,8 +183,7 @@ impl<'a> Scan<'a> {
 
     /// The log chance that a fault sets in just before this vote.
     fn onset(&self, fault: Fault, vote: &Vote, anywhen: f64) -> f64 {
-        let mode = fault.mode as usize;
-        let anywhen = anywhen - fault.hazard() * self.timeline.lead_in[vote.position][mode];
+        let anywhen = anywhen - fault.risk(&self.timeline.lead_in[vote.position]);
         let PartKind::Change(change) = self.part.kind else { return anywhen };
         let changed_at = self.evidence.scope.history.changes[change].at;
         if vote.symptom.at < changed_at {
@@ -190,8 +191,8 @@ impl<'a> Scan<'a> {
         }
         let first_after =
             self.part.symptoms.partition_point(|&s| self.evidence.symptoms[s as usize].at < changed_at);
-        let since = self.timeline.before[vote.position][mode] - self.timeline.before[first_after][mode];
-        anywhen.max(-fault.hazard() * since)
+        let [then, now] = [first_after, vote.position].map(|nth| fault.risk(&self.timeline.before[nth]));
+        anywhen.max(then - now)
     }
 }
 

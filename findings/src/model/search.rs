@@ -6,6 +6,7 @@ use itertools::Itertools;
 use rapsheet_ingest::job::EventKind;
 use rustc_hash::FxHashMap;
 
+use super::contested::Contested;
 use super::controls::Chance;
 use super::fault::Errors;
 use super::parts::Part;
@@ -31,7 +32,7 @@ const ROUGHNESS: f64 = 2.0;
 const FLATTENING: f64 = 0.8;
 /// A group holds this share of the suspicion if it can, and never less than `LEAST_COVERAGE`.
 const COVERAGE: f64 = 0.95;
-const LEAST_COVERAGE: f64 = 0.75;
+const LEAST_COVERAGE: f64 = 0.6;
 /// Parts that were far from an episode are looked at again only once a kind of error is down to this share.
 const NOTICEABLY_FEWER: f64 = 0.98;
 /// The score that each round asks for. Weak episodes wait until the strong ones no longer blur the rates.
@@ -48,6 +49,7 @@ struct Search<'a> {
     durations: Vec<Time>,
     explanations: Vec<Explanation>,
     sure_nodes: HashSet<usize>,
+    contested: Contested,
 }
 
 /// The explanations, in the order in which they won.
@@ -123,6 +125,7 @@ impl<'a> Search<'a> {
             durations: sample.map(|run| run.times.duration()).sorted().collect(),
             explanations: Vec::new(),
             sure_nodes: HashSet::new(),
+            contested: Contested::default(),
         }
     }
 
@@ -201,16 +204,9 @@ impl<'a> Search<'a> {
                 continue;
             }
             let Some(explanation) = self.against_rivals(episode, candidates) else { continue };
-            for victim in explanation.episode.cited() {
-                self.controls.explain_away(victim.symptom);
-                changed.insert(self.evidence.symptoms[victim.symptom].kind);
-            }
-            if explanation.log_odds >= BEYOND_DOUBT
-                && explanation.episode.part < self.evidence.scope.node_count()
-            {
-                self.sure_nodes.insert(explanation.episode.part);
-            }
-            self.explanations.push(explanation);
+            let kinds = explanation.episode.cited().map(|it| self.evidence.symptoms[it.symptom].kind);
+            changed.extend(kinds);
+            self.accept(explanation, candidates);
             candidates.retain_mut(|other| {
                 let taken = other.victims.extract_if(.., |victim| self.controls.is_explained[victim.symptom]);
                 other.score -= taken.map(|victim| victim.gain.max(0.0)).sum::<f64>();
@@ -218,6 +214,31 @@ impl<'a> Search<'a> {
             });
         }
         changed
+    }
+
+    fn accept(&mut self, explanation: Explanation, candidates: &mut Vec<Episode>) {
+        let part = explanation.episode.part;
+        let is_new = !self.contested.lead_back(&explanation, &self.explanations);
+        let is_sure = is_new && explanation.log_odds >= BEYOND_DOUBT;
+        let cited = explanation.episode.cited().map(|victim| victim.symptom).collect_vec();
+        for &symptom in &cited {
+            if let Some(holder) = self.contested.close(symptom).filter(|_| is_sure) {
+                self.explanations[holder].episode.victims.retain(|victim| victim.symptom != symptom);
+            }
+        }
+        if is_sure && part < self.evidence.scope.node_count() {
+            self.sure_nodes.insert(part);
+            self.contested.open(self.evidence, &explanation, self.explanations.len());
+        }
+        let (open, settled): (Vec<_>, Vec<_>) =
+            cited.into_iter().partition(|&symptom| self.contested.holder(symptom).is_some());
+        settled.into_iter().for_each(|symptom| self.controls.explain_away(symptom));
+        self.explanations.extend(is_new.then_some(explanation));
+        // The node competes for what it has left open.
+        if !open.is_empty() {
+            candidates.retain(|other| other.part != part || other.is_relapse);
+            candidates.extend(self.episodes(part).into_iter().flatten());
+        }
     }
 
     fn nodes_at_fault(&self, episode: &Episode) -> Option<NodeSet> {

@@ -5,6 +5,7 @@ use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 use rustc_hash::FxHashMap;
 
+use super::PartKind;
 use super::voices::{Bursts, Voices};
 use crate::history::{DAY, HOUR, MINUTE, Run, Time};
 use crate::observation::Observation;
@@ -61,6 +62,8 @@ pub struct Symptom {
     pub at: Time,
     /// Its owner has just met the same on the same node.
     pub is_repeat: bool,
+    /// The same, on any node.
+    pub is_repeat_anywhere: bool,
 }
 
 impl Symptom {
@@ -123,14 +126,16 @@ pub fn all(scope: &Scope, voices: &Voices) -> Vec<Symptom> {
             age,
             at: if age == Age::Launch { observation.began() } else { observation.at },
             is_repeat: false,
+            is_repeat_anywhere: false,
         });
     }
     symptoms.sort_by_key(|symptom| symptom.at);
-    let mut bursts = Bursts::default();
+    let (mut bursts, mut anywhere) = (Bursts::default(), Bursts::on(&PartKind::Cluster));
     for symptom in &mut symptoms {
         let observation = &scope.observations[symptom.observation];
         let node = observation.touches().iter().next();
         symptom.is_repeat = bursts.repeated(voices, observation, symptom.kind, node, 0).is_some();
+        symptom.is_repeat_anywhere = anywhere.repeated(voices, observation, symptom.kind, None, 0).is_some();
     }
     symptoms
 }

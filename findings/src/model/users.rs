@@ -20,9 +20,7 @@ const OTHER_NODES: usize = 3;
 
 pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
     let (scope, part) = (evidence.scope, &evidence.parts[episode.part]);
-    let victims =
-        episode.cited().map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);
-    let victims = victims.collect_vec();
+    let victims = episode.cited().map(|victim| evidence.observation(victim)).collect_vec();
     try_out_new_work(evidence, episode)
         || match part.kind {
             PartKind::Cluster => are_too_few(scope, episode.mode, &victims),
@@ -36,8 +34,7 @@ pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
 fn try_out_new_work(evidence: &Evidence, episode: &Episode) -> bool {
     let (scope, voices, part) = (evidence.scope, &evidence.voices, &evidence.parts[episode.part]);
     let votes = episode.cited().filter(|victim| victim.voice.is_some());
-    let votes = votes.map(|victim| &scope.observations[evidence.symptoms[victim.symptom].observation]);
-    let votes = votes.collect_vec();
+    let votes = votes.map(|victim| evidence.observation(victim)).collect_vec();
     let Some((from, to)) = votes.iter().map(|vote| vote.at).minmax().into_option() else { return false };
     // In a cluster's first days all work is new.
     if part.kind == PartKind::Cluster && scope.runs.first().is_none_or(|run| run.times.began > from - 2 * DAY)
@@ -86,11 +83,22 @@ fn are_too_few(scope: &Scope, mode: Mode, victims: &[&Observation]) -> bool {
     }
     let mut launches = FxHashMap::<_, usize>::default();
     runs_among(scope, victims).for_each(|(user, run)| *launches.entry(user).or_default() += run.count());
-    let deaths = victims.iter().filter_map(|victim| victim.user()).counts();
+    // Where as many of a user's logs show a mistake of their own, those that were lost most likely did too.
+    let mistakes = runs_among(scope, victims).filter(|(_, run)| is_a_mistake(run)).counts_by(|it| it.0);
+    let mut deaths = victims.iter().filter_map(|victim| victim.user()).counts();
+    let with_logs: FxHashSet<_> =
+        victims.iter().filter(|it| it.domain != Domain::Unknown).filter_map(|it| it.user()).collect();
+    deaths.retain(|user, deaths| with_logs.contains(user) || mistakes.get(user) < Some(deaths));
     let lost_share = |(user, deaths)| deaths as f64 / launches[&user] as f64;
     let shares = deaths.into_iter().map(lost_share).sorted_by(f64::total_cmp).collect_vec();
     let struck = shares.iter().filter(|&&share| share >= BAD_LUCK * shares[shares.len() / 2]);
     2 * struck.count() <= launches.len()
+}
+
+/// It died at launch of an error that no machine can cause.
+fn is_a_mistake(run: &Run) -> bool {
+    let failure = run.failure.as_ref().filter(|_| run.times.duration() <= LAUNCH);
+    failure.is_some_and(|it| it.caused_by == CausedBy::Job && it.domain != Domain::Cancelled)
 }
 
 fn fail_wherever_they_start(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {

@@ -179,7 +179,7 @@ impl Voices {
         let is_exercise = code.is_some_and(|code| self.users_of_code[code] >= CLASS_SIZE);
         match (user, code) {
             (None, None) => Voice::Alone(index),
-            (Some(user), _) if is_untried && is_exercise && self.known_since[user][1] > began => Voice::Class,
+            _ if is_untried && is_exercise && self.is_beginner(user, began) => Voice::Class,
             (Some(user), _) if is_untried && self.known_since[user][0] > began => Voice::Newcomers,
             (Some(user), _) if self.is_shared || !self.sees_all_work => Voice::User(user),
             // Names that never pass may all be one work, each with a suffix of its own.
@@ -188,6 +188,11 @@ impl Voices {
             }
             _ => Voice::Program(self.program(failed.run.work)),
         }
+    }
+
+    /// Whether a user had passed little by then, on a cluster where others had passed more.
+    pub fn is_beginner(&self, user: Option<usize>, at: Time) -> bool {
+        at > self.established && user.is_some_and(|user| self.known_since[user][1] > at)
     }
 
     /// How many passing runs of a program began from one time to another.

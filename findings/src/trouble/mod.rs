@@ -83,7 +83,7 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn observation(&self, victim: &Victim) -> &'a Observation<'a> {
-        &self.scope.observations[self.symptom(victim).observation]
+        self.evidence.observation(victim)
     }
 
     /// Those that the explanations cite, in time order.

@@ -31,6 +31,13 @@ const UNNAMED_OFFENDER: Bar = Bar { log_odds: 9.0, coverage: 0.99, ..OFFENDER };
 /// For a region or an incident.
 const MANY_NODES: Bar = Bar { log_odds: OFFENDER.log_odds, ..SUSPECT };
 
+/// The doubt of deaths at launch that are beginners', or among which other jobs pass.
+const AMONG_MISTAKES: f64 = 2.5;
+/// The doubt of a node that no error names, were there no logs to set the jobs' own errors aside. It grows with
+/// the share of failures that have no message, from the usual one.
+const WITHOUT_LOGS: f64 = 6.0;
+const USUALLY_UNEXPLAINED: f64 = 0.1;
+
 /// So many voices that report one kind of error are no coincidence.
 const AGREEING: usize = 3;
 /// The votes that it takes to accuse a few nodes together, and many where only the votes say which.
@@ -59,7 +66,31 @@ impl Analysis<'_> {
             PartKind::Node(_) if !is_wide => self.suspects_bar(explanation, &votes),
             _ => self.do_voices_agree(&votes).then_some(MANY_NODES),
         };
-        bar.is_some_and(|bar| Bar { log_odds: bar.log_odds + yet_to_come, ..bar }.is_met_by(explanation))
+        let least = self.doubt(explanation).map_or(f64::MIN, |doubt| SUSPECT.log_odds + doubt);
+        bar.is_some_and(|bar| {
+            Bar { log_odds: bar.log_odds.max(least) + yet_to_come, ..bar }.is_met_by(explanation)
+        })
+    }
+
+    /// How much surer a suspect must be, because its victims may be jobs' own mistakes that fell unevenly.
+    fn doubt(&self, explanation: &Explanation) -> Option<f64> {
+        let (evidence, episode) = (self.evidence, &explanation.episode);
+        let most = |which: &dyn Fn(&Victim) -> bool| {
+            2 * explanation.votes().filter(|victim| which(victim)).count() > explanation.votes().count()
+        };
+        let is_named = |victim: &Victim| {
+            evidence.is_on_one_node(victim) && self.symptom(victim).kind != Kind::Unexplained
+        };
+        if episode.is_relapse || !matches!(evidence.parts[episode.part].kind, PartKind::Node(_)) {
+            None
+        } else if episode.mode == Mode::AtLaunch {
+            let of_beginners = most(&|victim| evidence.is_a_beginners(victim));
+            (of_beginners || !episode.is_black_hole).then_some(AMONG_MISTAKES)
+        } else if most(&is_named) {
+            None
+        } else {
+            Some(WITHOUT_LOGS * (evidence.unexplained_share - USUALLY_UNEXPLAINED).max(0.0))
+        }
     }
 
     /// None if the votes are too few at any odds.
@@ -78,7 +109,7 @@ impl Analysis<'_> {
     }
 
     fn offenders_bar(&self, explanation: &Explanation) -> Bar {
-        let is_named = explanation.votes().any(|victim| self.observation(victim).touches().len() == 1);
+        let is_named = explanation.votes().any(|victim| self.evidence.is_on_one_node(victim));
         if is_named { OFFENDER } else { UNNAMED_OFFENDER }
     }
 

@@ -1,5 +1,6 @@
 //! Nodes that kill jobs as they start, and the blame of their victims.
 
+use itertools::iproduct;
 use rapsheet_findings::Pattern;
 use rapsheet_ingest::blame::Blame::{System, User};
 use rapsheet_ingest::job::EventKind::Cleared;
@@ -57,20 +58,22 @@ fn the_first_victim_is_the_systems_once_the_fifth_has_shown_it_and_a_typo_never_
 
 #[test]
 fn the_tasks_of_an_array_count_when_their_siblings_pass() {
-    let array = |user: usize, siblings_pass: bool| {
-        (0..24).map(move |task| {
-            let node = if task % 3 == 0 { "n05".into() } else { format!("n{}", 8 + task % 20 + 2) };
-            let job = Job::on(&node, user, END + user as f64 + f64::from(task) / 100.0).lasting(0.1);
+    // Every third task lands on it.
+    let with_arrays = |users: usize, tasks: usize, siblings_pass: bool| {
+        let mut cluster = campus();
+        cluster.run(iproduct!(1..=users, 0..tasks).map(|(user, task)| {
+            let node = if task % 3 == 0 { "n05".into() } else { format!("n{}", 10 + task % 20) };
+            let job = Job::on(&node, user, END + user as f64 + task as f64 / 100.0).lasting(0.1);
             if job.uses("n05") || !siblings_pass { job.dying(missing("file")) } else { job }
-        })
+        }));
+        cluster
     };
-    let mut cluster = campus();
-    cluster.run(array(1, false).chain(array(2, false)));
-    cluster.check(&[]);
-    let mut cluster = campus();
-    cluster.run(array(1, true).chain(array(2, true)));
-    cluster.check(&["offender n05"]);
-    assert_eq!(cluster.blames(is_victim), [System; 16]);
+    with_arrays(2, 24, false).check(&[]);
+    for (users, tasks) in [(2, 9), (3, 6)] {
+        let cluster = with_arrays(users, tasks, true);
+        cluster.check(&["offender n05"]);
+        assert_eq!(cluster.blames(is_victim), [System; 6]);
+    }
 }
 
 #[test]
@@ -150,4 +153,13 @@ fn a_class_convicts_a_node_once_its_exercise_has_passed_on_another() {
     }
     cluster.check(&["offender n05"]);
     assert_eq!(cluster.blames(is_victim), [System; 10]);
+}
+
+#[test]
+fn another_users_broken_array_does_not_excuse_it() {
+    let mut cluster = campus();
+    let broken = cluster.nodes[8..].iter().map(|node| Job::on(node, 11, END - 1.0).dying(missing("file")));
+    cluster.run(broken.collect::<Vec<_>>());
+    cluster.run((0..6).map(|user| victim(user, missing(&format!("command {user}")))));
+    cluster.check(&["offender n05"]);
 }

@@ -112,23 +112,29 @@ fn one_users_long_array_that_dies_without_a_word_while_two_others_have_bad_luck(
     check_innocent(chain!(array, strays, others, campus().routine(12..59, 1)));
 }
 
+/// Eight users, who each start a job every hour. `fate` is given the hour and the user, and strikes on one day.
+fn small_site(fate: impl Fn(usize, usize) -> Option<Error>) -> Cluster {
+    let mut cluster = Cluster::of(24);
+    let jobs = iproduct!(0..12 * 24, 0..8).map(|(hour, user)| {
+        let job = Job::on(&cluster.nodes[(hour * 5 + user) % 24], user, hour as f64 + user as f64 / 8.0);
+        match fate(hour, user).filter(|_| hour / 24 == 10) {
+            Some(error) => job.dying(error),
+            None => job.lasting(0.5),
+        }
+    });
+    cluster.run(jobs.collect::<Vec<_>>());
+    cluster
+}
+
 #[test]
 fn a_few_of_a_small_sites_users_who_fail_without_a_word() {
     // Most users make an incident, even if each loses only every fifth job.
     for (group, every, incidents) in [(3, 1, 0), (6, 1, 1), (6, 5, 1)] {
-        let mut cluster = Cluster::of(24);
-        let jobs = iproduct!(0..12 * 24, 0..8).map(|(hour, user)| {
-            let job = Job::on(&cluster.nodes[(hour * 5 + user) % 24], user, hour as f64 + user as f64 / 8.0);
-            // The last user's two failures are bad luck.
-            if (hour / 24 == 10 && user < group && (hour + user) % every == 0)
-                || (user == 7 && [245, 255].contains(&hour))
-            {
-                job.dying(silent())
-            } else {
-                job.lasting(0.5)
-            }
+        // The last user's two failures are bad luck.
+        let cluster = small_site(|hour, user| {
+            ((user < group && (hour + user) % every == 0) || (user == 7 && [245, 255].contains(&hour)))
+                .then(silent)
         });
-        cluster.run(jobs.collect::<Vec<_>>());
         assert_eq!(cluster.check(&[]).incidents.len(), incidents, "{group} users, one job in {every}");
         assert_eq!(
             cluster.blames(|_| true).contains(&System),
@@ -136,4 +142,61 @@ fn a_few_of_a_small_sites_users_who_fail_without_a_word() {
             "{group} users, one job in {every}"
         );
     }
+}
+
+#[test]
+fn a_large_groups_typo_of_which_some_logs_were_lost() {
+    let cluster =
+        small_site(|hour, user| (user < 6).then(|| if (hour + user) % 3 == 0 { silent() } else { typo() }));
+    assert!(cluster.check(&[]).incidents.is_empty());
+    assert!(!cluster.blames(|_| true).contains(&System));
+}
+
+/// New users on six nodes, who make a few mistakes in each of four exercises and mostly pass in the end.
+/// All their jobs have one name.
+fn workshop(seed: u64) -> Vec<Job> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut jobs = Vec::new();
+    for (_, student) in iproduct!(0..4, 100..135) {
+        let (start, mistakes) = (10.0 * DAY + random.f64() * 6.0, [0, 1, 1, 2, 4][random.usize(..5)]);
+        for attempt in 0..mistakes + usize::from(random.f64() < 0.8) {
+            let job = Job::on(&format!("n{}", 40 + random.usize(..6)), student, start + attempt as f64 / 8.0);
+            let job = Job { code: 100, ..job.lasting(0.05) };
+            let error = missing(["file", "command", "package", "environment"][random.usize(..4)]);
+            jobs.push(if attempt < mistakes { job.dying(error) } else { job });
+        }
+    }
+    jobs
+}
+
+#[test]
+fn a_workshop_whose_mistakes_fall_unevenly() {
+    for seed in 0..20 {
+        let mut cluster = campus();
+        // Passing jobs of the same partition and hours make the students' mistakes look unusual.
+        let others = (0..1500).map(|nth| {
+            Job::on(&format!("n{:02}", nth % 32), nth % 12, 10.0 * DAY - 3.0 + nth as f64 / 100.0)
+                .lasting(0.3)
+        });
+        cluster.run(chain!(workshop(seed), others));
+        assert_eq!(cluster.verdicts(&cluster.assess().findings), [""; 0], "seed {seed}");
+        assert!(!cluster.blames(|_| true).contains(&System), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_workshop_during_an_outage_keeps_its_own_mistakes() {
+    let mut cluster = campus();
+    let outage = (0..120).map(|nth| {
+        let job = Job::on(&cluster.nodes[nth % 32], nth % 12, 10.0 * DAY + nth as f64 / 16.0);
+        if nth % 5 < 3 { job.dying(missing("module")) } else { job }
+    });
+    let a_student_too = Job { code: 100, ..Job::on("n40", 140, 10.1 * DAY) }.dying(missing("module"));
+    let after = cluster.routine(11..13, 1);
+    let students = workshop(0).into_iter().filter(|job| job.user < Some(108));
+    cluster.run(chain!(outage, students, [a_student_too], after).collect::<Vec<_>>());
+    assert_eq!(cluster.check(&[]).incidents.len(), 1);
+    let is_victim = |job: &Job| job.error.as_ref().is_some_and(|error| error.title == "No module");
+    assert_eq!(cluster.blames(is_victim), [System; 73]);
+    assert!(!cluster.blames(|job| !is_victim(job)).contains(&System));
 }

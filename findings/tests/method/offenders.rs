@@ -2,6 +2,7 @@
 
 use itertools::iproduct;
 use rapsheet_findings::{Follows, Pattern, Verdict};
+use rapsheet_ingest::blame::Blame::System;
 use rapsheet_ingest::diagnosis::Domain;
 
 use crate::cluster::*;
@@ -172,4 +173,63 @@ fn a_late_fault_is_compared_with_its_peers_since_it_set_in() {
     let reason = &cluster.check(&["offender n07"]).findings[0].reason;
     assert_says(reason, "10 failures (Illegal memory access) arose here in 10 jobs since 25 April 2025");
     assert_says(reason, "its peers average 0.");
+}
+
+/// Jobs get blocks of neighbours, of several sizes.
+fn in_blocks(cluster: &Cluster) -> Vec<Job> {
+    let blocks =
+        (0..120).flat_map(|shift| cluster.nodes.chunks([16, 4, 16, 2][shift % 4]).map(move |it| (shift, it)));
+    let job = |(nth, (shift, nodes)): (usize, (usize, &[String]))| {
+        Job::on("", nth % 11, shift as f64 * 8.0).across(nodes).lasting(6.0)
+    };
+    blocks.enumerate().map(job).collect()
+}
+
+#[test]
+fn a_loud_node_hides_no_silent_neighbour_and_keeps_its_own_unnamed_victims() {
+    for (culprit, verdicts) in
+        [("n24", &["offender n18", "suspect n[24-25]"][..]), ("n18", &["offender n18"])]
+    {
+        let mut cluster = Cluster::of(128);
+        let mut jobs = in_blocks(&cluster);
+        jobs.iter_mut().step_by(150).for_each(|job| job.error = Some(illegal_access()));
+        for (nth, job) in jobs.iter_mut().filter(|job| job.uses(culprit)).enumerate() {
+            if nth % 8 == 2 || nth % 24 == 3 {
+                job.error = Some(illegal_access());
+            }
+        }
+        cluster.run(strike(jobs, "n18", 4, ecc("n18")));
+        cluster.check(verdicts);
+        let blames = cluster.blames(|job| job.uses(culprit));
+        assert!(blames.iter().all(|&blame| blame == System), "{culprit}: {blames:?}");
+    }
+}
+
+#[test]
+fn a_node_that_kills_a_few_launches_and_a_few_running_jobs_is_one_fault() {
+    let mut cluster = Cluster::of(64);
+    let mut jobs = cluster.routine(0..60, 4);
+    for (nth, job) in jobs.iter_mut().step_by(40).enumerate() {
+        *job = job.clone().failing(illegal_access()).lasting(if nth % 2 == 0 { 0.01 } else { 3.0 });
+    }
+    for (nth, job) in jobs.iter_mut().filter(|job| job.uses("n20")).step_by(11).enumerate() {
+        *job = job.clone().failing(illegal_access()).lasting(if nth % 3 > 0 { 0.01 } else { 3.0 });
+    }
+    cluster.run(jobs);
+    cluster.check(&["suspect n20"]);
+}
+
+#[test]
+fn the_fewer_logs_there_are_the_more_it_takes_to_suspect_a_node_that_none_names() {
+    let verdicts = |nth, others: Error| {
+        let mut cluster = Cluster::of(64);
+        let mut jobs = cluster.routine(0..40, 4);
+        jobs.iter_mut().step_by(45).for_each(|job| job.error = Some(silent()));
+        jobs.iter_mut().skip(1).step_by(6).for_each(|job| *job = job.clone().dying(others.clone()));
+        cluster.run(strike(jobs, "n20", nth, silent()));
+        cluster.verdicts(&cluster.assess().findings)
+    };
+    assert_eq!(verdicts(8, missing("file")), ["suspect n20"]);
+    assert_eq!(verdicts(8, silent()), [""; 0]);
+    assert_eq!(verdicts(4, silent()), ["offender n20"]);
 }
