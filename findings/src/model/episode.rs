@@ -2,6 +2,7 @@ use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
 use rustc_hash::FxHashSet;
 
+use super::controls::Chance;
 use super::fault::{Errors, Fault, Mode};
 use super::parts::PartKind;
 use super::scan::{Attempt, Scan};
@@ -107,7 +108,11 @@ impl Scan<'_> {
                 !self.repairs.iter().any(|repair| (a..b).contains(repair))
             };
             let scores = outwards.take_while(is_one_service).scan(0.0, |gain, nth| {
-                *gain += all[nth].own_weight * weigh_any(all[nth]).factor.ln();
+                // What had always happened here is no early sign of it.
+                let Chance { elsewhere, so_far, .. } = all[nth].chance;
+                let unusual = if nth < from { (elsewhere / so_far).min(1.0) } else { 1.0 };
+                let weight = weigh_any(all[nth]);
+                *gain += all[nth].own_weight * (weight.factor * (1.0 - weight.share * (1.0 - unusual))).ln();
                 Some((nth, *gain - (risk(nth) - risk(from)).abs()))
             });
             let better = scores.take_while(|&(_, score)| score > -10.0).filter(|&(_, score)| score > 0.0);

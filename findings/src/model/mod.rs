@@ -23,7 +23,7 @@ use itertools::Itertools;
 use parts::Part;
 pub use parts::{PartKind, Parts, Place};
 pub use search::explain;
-pub use symptoms::{Kind, LAUNCH, Symptom};
+pub use symptoms::{Error, Kind, LAUNCH, Symptom};
 pub use timeline::exposure_within;
 pub use voices::{Voice, Voices};
 

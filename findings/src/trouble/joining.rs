@@ -1,37 +1,76 @@
 //! Makes one trouble of the explanations that staff would see as one.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use itertools::Itertools;
 
 use super::{Analysis, Sureness, Trouble};
 use crate::NodeSet;
 use crate::history::{DAY, HOUR, Time};
-use crate::model::{Explanation, LARGEST_GROUP, Mode, PartKind, Victim};
+use crate::model::{Error, Explanation, Kind, LARGEST_GROUP, Mode, PartKind};
 
 /// Nodes whose faults set in within this time, and look alike, share one.
 const SAME_ONSET: Time = 4 * DAY;
 
 impl Analysis<'_> {
     pub(super) fn join(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
-        self.join_same(self.join_spreading(troubles))
+        self.join_same(self.join_spreading(self.join_places(troubles)))
+    }
+
+    /// Places that fail alike at one time, and together hold most of the nodes at work, have met an outage. Where
+    /// the work crowds into one of them, each seems worse than the whole cluster.
+    fn join_places(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
+        let (mut places, mut joined): (Vec<_>, Vec<_>) =
+            troubles.into_iter().partition(|trouble| matches!(trouble.part, PartKind::Place(_)));
+        while !places.is_empty() {
+            let mut strongest = places.remove(0);
+            let (error, stretch) =
+                (self.commonest_error(&strongest), self.stretch(&strongest.explanations[0]));
+            let is_alike = |other: &Trouble| {
+                let theirs = self.stretch(&other.explanations[0]);
+                other.part != strongest.part
+                    && self.commonest_error(other) == error
+                    && theirs.start.abs_diff(stretch.start) <= DAY.unsigned_abs()
+                    && overlap(&theirs, &stretch)
+            };
+            let alike = places.iter().filter(|other| is_alike(other));
+            let others: NodeSet = alike.flat_map(|other| other.nodes.iter()).collect();
+            if strongest.standing == Sureness::Likely
+                && !others.is_empty()
+                && 2 * (strongest.nodes.len() + others.len()) > self.nodes_at_work(&stretch)
+            {
+                let alike = places.extract_if(.., |other| is_alike(other)).collect_vec();
+                strongest.explanations.extend(alike.into_iter().flat_map(|other| other.explanations));
+                strongest.nodes = (0..self.scope.node_count()).collect();
+                (strongest.part, strongest.standing) = (PartKind::Cluster, Sureness::Incident);
+            }
+            joined.push(strongest);
+        }
+        joined
+    }
+
+    fn nodes_at_work(&self, stretch: &Range<Time>) -> usize {
+        let runs = self
+            .scope
+            .runs
+            .iter()
+            .filter(|run| run.times.began <= stretch.end && run.times.ended >= stretch.start);
+        runs.flat_map(|run| run.nodes.iter()).unique().count()
+    }
+
+    fn commonest_error(&self, trouble: &Trouble) -> Option<Error> {
+        let errors = trouble.explanations[0].cited().counts_by(|victim| self.symptom(victim).error);
+        errors.into_iter().max_by_key(|&(error, count)| (count, error)).map(|(error, _)| error)
     }
 
     /// Many nodes that begin to fail alike at one time share something, although nothing says what.
     fn join_spreading(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
-        let likeness = |trouble: &Trouble| {
-            let explanation = &trouble.explanations[0];
-            let errors = explanation.cited().counts_by(|victim: &Victim| self.symptom(victim).error);
-            let commonest =
-                errors.into_iter().max_by_key(|&(error, count)| (count, error)).map(|(error, _)| error);
-            match explanation.episode.mode {
-                _ if !matches!(trouble.part, PartKind::Node(_)) || trouble.standing != Sureness::Likely => {
-                    None
-                }
-                Mode::AtLaunch => Some((Mode::AtLaunch, commonest)),
-                Mode::OnLinks => Some((Mode::OnLinks, None)),
-                Mode::WhileRunning => None,
-            }
+        let likeness = |trouble: &Trouble| match trouble.explanations[0].episode.mode {
+            _ if !matches!(trouble.part, PartKind::Node(_)) || trouble.standing != Sureness::Likely => None,
+            Mode::AtLaunch => Some((Mode::AtLaunch, self.commonest_error(trouble))),
+            Mode::OnLinks => Some((Mode::OnLinks, None)),
+            Mode::WhileRunning => None,
         };
         let onset = |trouble: &Trouble| self.stretch(&trouble.explanations[0]).start;
         let mut joined = Vec::<Trouble>::new();
@@ -82,8 +121,7 @@ impl Analysis<'_> {
         match (stronger.standing, trouble.standing) {
             // An outage kills both the jobs that run and those that start.
             (Sureness::Incident, Sureness::Incident) => stronger.explanations.iter().any(|explanation| {
-                let (a, b) = (self.stretch(explanation), self.stretch(&trouble.explanations[0]));
-                a.start <= b.end + HOUR && b.start <= a.end + HOUR
+                overlap(&self.stretch(explanation), &self.stretch(&trouble.explanations[0]))
             }),
             (Sureness::Incident, _) => self.lies_within(trouble, stronger),
             (Sureness::Likely, Sureness::Likely) => match stronger.part {
@@ -113,9 +151,19 @@ impl Analysis<'_> {
         let (own, theirs) = (symptoms(trouble), symptoms(wider));
         let (from, to) = theirs.iter().map(|symptom| symptom.at).minmax().into_option().unwrap_or_default();
         let errors: HashSet<_> = theirs.iter().map(|symptom| symptom.error.signature).collect();
-        let within = own.iter().filter(|symptom| {
-            (from - HOUR..=to + HOUR).contains(&symptom.at) && errors.contains(&symptom.error.signature)
-        });
-        2 * within.count() > own.len()
+        let is_then = |at: Time| (from - HOUR..=to + HOUR).contains(&at);
+        let within =
+            own.iter().filter(|symptom| is_then(symptom.at) && errors.contains(&symptom.error.signature));
+        // An outage's message may differ for each job, or be lost.
+        let kinds: HashSet<_> =
+            theirs.iter().map(|symptom| symptom.kind).chain([Kind::Unexplained]).collect();
+        let is_only_then = wider.standing == Sureness::Incident
+            && own.iter().all(|symptom| is_then(symptom.at) && kinds.contains(&symptom.kind));
+        is_only_then || 2 * within.count() > own.len()
     }
+}
+
+/// Give or take an hour.
+fn overlap(a: &Range<Time>, b: &Range<Time>) -> bool {
+    a.start <= b.end + HOUR && b.start <= a.end + HOUR
 }

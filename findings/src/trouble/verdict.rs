@@ -26,8 +26,9 @@ const SUSPECT: Bar = Bar { log_odds: 1.75, excess: 0.55, coverage: 0.0 };
 /// Three hardware errors are worth a look once the fault is likelier than not.
 const LOUD_SUSPECT: Bar = Bar { log_odds: 0.5, ..SUSPECT };
 const OFFENDER: Bar = Bar { log_odds: 4.5, excess: 0.7, coverage: 0.9 };
-/// For a node that only ever failed in company, since a neighbour's luck can frame it.
-const UNNAMED_OFFENDER: Bar = Bar { log_odds: 9.0, coverage: 0.99, ..OFFENDER };
+/// For a node that only ever failed in company, where a neighbour's luck can frame it, or for one or two users
+/// with errors of their own, such as arrays that outrun their inputs.
+const EASILY_FRAMED: Bar = Bar { log_odds: 9.0, coverage: 0.99, ..OFFENDER };
 /// For a region or an incident.
 const MANY_NODES: Bar = Bar { log_odds: OFFENDER.log_odds, ..SUSPECT };
 
@@ -110,7 +111,11 @@ impl Analysis<'_> {
 
     fn offenders_bar(&self, explanation: &Explanation) -> Bar {
         let is_named = explanation.votes().any(|victim| self.evidence.is_on_one_node(victim));
-        if is_named { OFFENDER } else { UNNAMED_OFFENDER }
+        let said = explanation.votes().map(|victim| (self.symptom(victim).error.signature, victim.voice));
+        let is_borne_out = said.clone().map(|it| it.1).unique().count() >= AGREEING
+            || !said.unique().map(|it| it.0).all_unique()
+            || explanation.votes().any(|victim| self.symptom(victim).kind == Kind::Hardware);
+        if is_named && is_borne_out { OFFENDER } else { EASILY_FRAMED }
     }
 
     /// Short of an offender's odds, the plain count that its reason will quote must speak against it too.
@@ -196,14 +201,19 @@ impl Analysis<'_> {
         let words = against.iter().filter(|observation| !observation.is_unproven());
         let by_user = words.copied().into_group_map_by(|observation| observation.user());
         let mut users: HashSet<_> = by_user.keys().copied().collect();
-        // One failure of a second user lies beside many a streak by chance, so it must show the same message.
-        if let Some([few, many]) = by_user.values().sorted_by_key(|said| said.len()).collect_array()
-            && let [only] = few[..]
-            && !only.is_hardware()
+        // A second user's own trouble lies beside many a streak by chance, so it must show the same message.
+        if let Some([few, many]) =
+            by_user.values().sorted_by_key(|said| (said.len(), said[0].user())).collect_array()
             && many.len() > 1
-            && (only.domain == Domain::Unknown || many.iter().all(|other| other.signature != only.signature))
+            && !few.iter().any(|observation| observation.is_hardware())
+            && (matches!(few[..], [only] if only.domain == Domain::Unknown)
+                || few
+                    .iter()
+                    .map(|it| it.signature)
+                    .unique()
+                    .all(|one| many.iter().all(|other| other.signature != one)))
         {
-            users.remove(&only.user());
+            users.remove(&few[0].user());
         }
         // A run with no user may be the same person's.
         users.iter().flatten().count() < 2

@@ -200,3 +200,30 @@ fn a_workshop_during_an_outage_keeps_its_own_mistakes() {
     assert_eq!(cluster.blames(is_victim), [System; 73]);
     assert!(!cluster.blames(|job| !is_victim(job)).contains(&System));
 }
+
+#[test]
+fn two_arrays_that_outrun_their_inputs_do_not_exclude_a_node_that_is_seldom_used() {
+    let mut cluster = campus();
+    cluster.run(iproduct!([(1, silent()), (2, missing("input"))], 0..20).map(|((user, error), task)| {
+        let start = (10 + user) as f64 * DAY;
+        match task {
+            ..16 => Job::on(&format!("n{}", 10 + task), user, start),
+            _ => Job::on("n05", user, start).dying(error),
+        }
+    }));
+    cluster.check(&["suspect n05"]);
+    assert!(!cluster.blames(|_| true).contains(&System));
+}
+
+#[test]
+fn the_one_transfer_nodes_usual_failures_are_no_early_signs_of_a_fault() {
+    let mut cluster = campus();
+    let transfer =
+        |nth: usize, start| Job { partition: 1, code: 60, ..Job::on("n40", nth % 12, start).lasting(0.2) };
+    cluster.run((0..240).map(|nth| {
+        let job = transfer(nth / 2, nth as f64);
+        if nth % 2 == 0 { job.dying(missing("remote file")) } else { job }
+    }));
+    cluster.run((0..5).map(|nth| transfer(nth, 10.0 * DAY + nth as f64 / 4.0).failing(ecc("n40"))));
+    assert_eq!(cluster.check(&["offender n40"]).findings[0].runs.len(), 5);
+}

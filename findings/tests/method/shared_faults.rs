@@ -1,6 +1,6 @@
 //! Switches, rollouts and the whole cluster.
 
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, chain, iproduct};
 use rapsheet_findings::{Pattern, Verdict};
 use rapsheet_ingest::blame::Blame::{System, User};
 use rapsheet_ingest::diagnosis::Domain;
@@ -126,4 +126,34 @@ fn a_node_that_a_rollout_hits_hardest_is_part_of_its_region() {
     );
     let [finding] = &cluster.assess().findings[..] else { panic!("not one finding") };
     assert_eq!((finding.verdict, finding.nodes[0]), (Verdict::Region, 0));
+}
+
+#[test]
+fn an_outage_is_one_incident_although_the_work_crowds_into_one_chassis() {
+    let names =
+        iproduct!(0..4, 0..4, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
+    let mut cluster = Cluster::named(names.collect());
+    let stale = Error::new("Stale file handle", Domain::Storage, &[]);
+    let jobs = (0..240).map(|nth| {
+        let node = &cluster.nodes[if nth % 4 > 0 { nth * 7 / 4 % 16 } else { 16 + nth * 7 / 4 % 32 }];
+        Job::on(node, nth / 7 % 12, 10.0 * DAY - 1.5 + nth as f64 / 80.0).lasting(1.5).failing(stale.clone())
+    });
+    let jobs = chain!(cluster.routine(0..9, 1), jobs).collect_vec();
+    cluster.run(jobs);
+    let [incident] = &cluster.check(&[]).incidents[..] else { panic!("not one incident") };
+    assert_says(&incident.summary, "240 jobs of 12 users");
+}
+
+#[test]
+fn a_node_whose_jobs_die_only_during_an_outage_is_part_of_it_until_it_outlasts_it() {
+    let mut cluster = campus();
+    cluster.run((0..60).map(|nth| {
+        let job = Job::on(&format!("n{}", 10 + nth % 22), nth % 12, 10.0 * DAY - 2.0 + nth as f64 / 20.0);
+        job.failing(Error::new("Name lookup failed", Domain::Network, &[]))
+    }));
+    let victim = |user: usize, start| Job::on("n05", user, start + user as f64 / 4.0).dying(silent());
+    cluster.run((0..6).map(|user| victim(user, 10.0 * DAY + 1.0)));
+    assert_eq!(cluster.check(&[]).incidents.len(), 1);
+    cluster.run((6..12).map(|user| victim(user, 10.0 * DAY + 4.0)));
+    cluster.check(&["offender n05"]);
 }
