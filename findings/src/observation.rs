@@ -1,9 +1,14 @@
+use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
 use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
 use crate::NodeSet;
 use crate::history::{Event, Failure, History, Run, Time, Work};
+
+/// An error is the first node's to print if it has named that one in this share of jobs, on this many nodes.
+const NEARLY_ALWAYS: f64 = 0.9;
+const FIRST_NODES: usize = 3;
 
 /// A run's failure or a reported fault.
 #[derive(Debug, Clone)]
@@ -92,7 +97,7 @@ impl<'a> Observation<'a> {
 
     /// Whether a log or a report names its origin.
     pub fn is_named(&self) -> bool {
-        self.failed_run().is_none_or(|failed| !failed.failure.origin.is_empty())
+        !self.origin.is_empty() && self.failed_run().is_none_or(|failed| !failed.failure.origin.is_empty())
     }
 
     pub fn is_dated(&self) -> bool {
@@ -133,6 +138,30 @@ impl<'a> Observation<'a> {
         match self.source {
             Source::Run(failed) if self.origin.is_empty() => &failed.run.nodes,
             _ => &self.origin,
+        }
+    }
+}
+
+/// Some errors are printed by a job's first node wherever they arose, as when rank 0 checks a sum. They name nobody.
+pub fn discount_first_nodes(observations: &mut [Observation]) {
+    let is_placed = |it: &&mut Observation| {
+        it.domain == Domain::Application
+            && it.origin.len() == 1
+            && it.failed_run().is_some_and(|failed| failed.run.nodes.len() > 1)
+    };
+    for alike in observations.iter_mut().filter(is_placed).into_group_map_by(|it| it.signature).into_values()
+    {
+        let count = alike.len() as f64;
+        let names_first =
+            |it: &&mut Observation| it.origin.only() == it.failed_run().and_then(|it| it.failure.head);
+        let on_first = alike.into_iter().filter(names_first).collect_vec();
+        // In a job of two or three nodes, chance often picks the first.
+        let in_large_jobs =
+            on_first.iter().filter(|it| it.failed_run().is_some_and(|it| it.run.nodes.len() > 3));
+        if on_first.len() as f64 >= NEARLY_ALWAYS * count
+            && in_large_jobs.map(|it| it.origin.only()).unique().count() >= FIRST_NODES
+        {
+            on_first.into_iter().for_each(|it| it.origin = NodeSet::default());
         }
     }
 }

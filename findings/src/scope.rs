@@ -7,7 +7,7 @@ use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind;
 
 use crate::history::{DAY, Event, History, Run, Time, Window, Work};
-use crate::observation::Observation;
+use crate::observation::{self, Observation};
 use crate::service::Service;
 use crate::{NodeSet, other_repairs, service};
 
@@ -126,6 +126,7 @@ impl<'a> Scope<'a> {
             runs.iter().enumerate().filter_map(|(index, run)| Observation::of_run(self.history, index, run));
         let mut observations = failures.chain(faults).collect_vec();
         observations.sort_by_cached_key(|observation| (observation.at, observation.run_id()));
+        observation::discount_first_nodes(&mut observations);
         (self.runs, self.observations) = (runs, observations);
     }
 

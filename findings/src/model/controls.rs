@@ -94,9 +94,10 @@ impl<'a> Controls<'a> {
         self.counts.by_kind
     }
 
-    /// Takes a symptom out of every rate.
-    pub fn explain_away(&mut self, symptom: usize) {
-        if !std::mem::replace(&mut self.is_explained[symptom], true) {
+    /// Takes a symptom from all rivals and, if its explanation is sure, out of every rate. A doubtful one must not
+    /// leave its node's peers looking bad beside it.
+    pub fn explain_away(&mut self, symptom: usize, is_sure: bool) {
+        if !std::mem::replace(&mut self.is_explained[symptom], true) && is_sure {
             self.count(symptom, -1.0);
         }
     }

@@ -232,7 +232,7 @@ impl<'a> Search<'a> {
         }
         let (open, settled): (Vec<_>, Vec<_>) =
             cited.into_iter().partition(|&symptom| self.contested.holder(symptom).is_some());
-        settled.into_iter().for_each(|symptom| self.controls.explain_away(symptom));
+        settled.into_iter().for_each(|symptom| self.controls.explain_away(symptom, is_sure || !is_new));
         self.explanations.extend(is_new.then_some(explanation));
         // The node competes for what it has left open.
         if !open.is_empty() {

@@ -28,10 +28,14 @@ fn a_class_that_runs_a_wrong_handout() {
 
 #[test]
 fn a_debug_partition() {
-    let mut random = fastrand::Rng::with_seed(1);
+    (0..60).for_each(|seed| check_debug_partition(fastrand::Rng::with_seed(seed)));
+}
+
+/// Its nodes' names are like all others, and one of them is always a little unluckier than the other.
+fn check_debug_partition(mut random: fastrand::Rng) {
     check_innocent((0..400).map(|nth| {
         let job =
-            Job { partition: 1, ..Job::on(["d1", "d2"][nth % 2], random.usize(..12), nth as f64 * 0.6) };
+            Job { partition: 1, ..Job::on(["n40", "n41"][nth % 2], random.usize(..12), nth as f64 * 0.6) };
         if random.bool() {
             job.lasting(0.1)
         } else {

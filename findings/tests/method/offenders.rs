@@ -233,3 +233,15 @@ fn the_fewer_logs_there_are_the_more_it_takes_to_suspect_a_node_that_none_names(
     assert_eq!(verdicts(8, silent()), [""; 0]);
     assert_eq!(verdicts(4, silent()), ["offender n20"]);
 }
+
+#[test]
+fn an_error_that_the_first_node_always_prints_does_not_accuse_it() {
+    let mut cluster = Cluster::of(32);
+    let mut jobs = cluster.routine(0..30, 4);
+    jobs.iter_mut().for_each(|job| job.nodes.sort());
+    for job in jobs.iter_mut().filter(|job| job.uses("n31")).step_by(2) {
+        job.error = Some(Error::new("NaN in a global sum", Domain::Application, &[&job.nodes[0]]));
+    }
+    cluster.run(jobs);
+    cluster.check(&["offender n31"]);
+}
