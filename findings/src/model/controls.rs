@@ -94,11 +94,11 @@ impl<'a> Controls<'a> {
         self.counts.by_kind
     }
 
-    /// Takes a symptom from all rivals and, if its explanation is sure, out of every rate. A doubtful one must not
-    /// leave its node's peers looking bad beside it.
-    pub fn explain_away(&mut self, symptom: usize, is_sure: bool) {
-        if !std::mem::replace(&mut self.is_explained[symptom], true) && is_sure {
-            self.count(symptom, -1.0);
+    /// Takes a symptom from all rivals, and this share of it out of every rate. The rest would have happened
+    /// anyway: without it, a bad node's record would be so clean that its peers look bad beside it.
+    pub fn explain_away(&mut self, symptom: usize, share: f64) {
+        if !std::mem::replace(&mut self.is_explained[symptom], true) {
+            self.count(symptom, -share);
         }
     }
 

@@ -12,7 +12,9 @@ use super::fault::Errors;
 use super::parts::Part;
 use super::scan::Scan;
 use super::timeline::{Exposed, Timeline};
-use super::{Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, narrow, users, votes};
+use super::{
+    Controls, Episode, Evidence, Explanation, Kind, LARGEST_GROUP, PartKind, Victim, narrow, users, votes,
+};
 use crate::history::Time;
 use crate::{NodeSet, threads};
 
@@ -220,19 +222,21 @@ impl<'a> Search<'a> {
         let part = explanation.episode.part;
         let is_new = !self.contested.lead_back(&explanation, &self.explanations);
         let is_sure = is_new && explanation.log_odds >= BEYOND_DOUBT;
-        let cited = explanation.episode.cited().map(|victim| victim.symptom).collect_vec();
-        for &symptom in &cited {
-            if let Some(holder) = self.contested.close(symptom).filter(|_| is_sure) {
-                self.explanations[holder].episode.victims.retain(|victim| victim.symptom != symptom);
+        for Victim { symptom, .. } in explanation.episode.cited() {
+            if let Some(holder) = self.contested.close(*symptom).filter(|_| is_sure) {
+                self.explanations[holder].episode.victims.retain(|victim| victim.symptom != *symptom);
             }
         }
         if is_sure && part < self.evidence.scope.node_count() {
             self.sure_nodes.insert(part);
             self.contested.open(self.evidence, &explanation, self.explanations.len());
         }
-        let (open, settled): (Vec<_>, Vec<_>) =
-            cited.into_iter().partition(|&symptom| self.contested.holder(symptom).is_some());
-        settled.into_iter().for_each(|symptom| self.controls.explain_away(symptom, is_sure || !is_new));
+        let (open, settled): (Vec<Victim>, Vec<_>) =
+            explanation.episode.cited().partition(|victim| self.contested.holder(victim.symptom).is_some());
+        for victim in settled {
+            // A doubtful explanation leaves the rates as they are.
+            self.controls.explain_away(victim.symptom, if is_sure || !is_new { victim.share } else { 0.0 });
+        }
         self.explanations.extend(is_new.then_some(explanation));
         // The node competes for what it has left open.
         if !open.is_empty() {

@@ -231,3 +231,18 @@ fn the_one_transfer_nodes_usual_failures_are_no_early_signs_of_a_fault() {
     cluster.run((0..5).map(|nth| transfer(nth, 10.0 * DAY + nth as f64 / 4.0).failing(ecc("n40"))));
     assert_eq!(cluster.check(&["offender n40"]).findings[0].runs.len(), 5);
 }
+
+#[test]
+fn the_better_of_two_debug_nodes_does_not_look_bad_once_the_worse_is_in_doubt() {
+    for (seed, worse) in iproduct!(0..3, [46, 50, 54, 58, 62, 66]) {
+        let (mut cluster, mut random) = (campus(), fastrand::Rng::with_seed(seed));
+        cluster.run((0..500).map(|nth| {
+            let job = Job::on(["n40", "n41"][nth % 2], random.usize(..12), nth as f64 * 0.48);
+            let job = Job { partition: 1, ..job };
+            let error = missing(["file", "module", "command"][random.usize(..3)]);
+            if random.usize(..100) < [worse, 35][nth % 2] { job.dying(error) } else { job.lasting(0.1) }
+        }));
+        let verdicts = cluster.verdicts(&cluster.assess().findings);
+        assert!(verdicts.iter().all(|it| it.ends_with(" n40")), "seed {seed}, {worse}%: {verdicts:?}");
+    }
+}
