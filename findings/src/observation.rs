@@ -95,11 +95,6 @@ impl<'a> Observation<'a> {
         self.failed_run().map_or(0.0, |failed| failed.failure.node_hours)
     }
 
-    /// Whether a log or a report names its origin.
-    pub fn is_named(&self) -> bool {
-        !self.origin.is_empty() && self.failed_run().is_none_or(|failed| !failed.failure.origin.is_empty())
-    }
-
     pub fn is_dated(&self) -> bool {
         self.failed_run().is_none_or(|failed| !failed.failure.undated)
     }

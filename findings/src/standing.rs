@@ -103,16 +103,19 @@ fn tallies(analysis: &Analysis) -> Vec<Tally> {
         let is_current = |node: &usize| observation.at > since[*node];
         failed.run.nodes.iter().filter(is_current).for_each(|node| tallies[node].failed_jobs += 1);
         let is_shared = analysis.has_shared_cause(index);
-        for node in observation.origin.iter().filter(is_current) {
+        // As the job's page shows it, even where the model takes a first node for nobody.
+        let is_named = !failed.failure.origin.is_empty();
+        let origin = if is_named { &failed.failure.origin } else { &observation.origin };
+        for node in origin.iter().filter(is_current) {
             let tally = &mut tallies[node];
-            tally.here += usize::from(observation.is_named());
+            tally.here += usize::from(is_named);
             match is_repeat[index] {
                 _ if !is_shared
                     && analysis.trouble_of(index).is_some_and(|(_, t)| t.nodes.contains(node)) =>
                 {
                     tally.ended += 1
                 }
-                _ if !observation.is_named() => {}
+                _ if !is_named => {}
                 _ if is_shared => tally.shared += 1,
                 _ if observation.domain.is_jobs_own() || Kind::of(observation).is_none() => {
                     tally.of_the_job += 1
