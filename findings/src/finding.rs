@@ -202,10 +202,8 @@ impl Finding {
 }
 
 fn pattern(analysis: &Analysis, trouble: &Trouble, explanation: &Explanation) -> Pattern {
-    let votes = explanation.votes().count();
     let most = |which: &dyn Fn(&Observation, Kind) -> bool| {
-        2 * explanation.votes().filter(|v| which(analysis.observation(v), analysis.symptom(v).kind)).count()
-            > votes
+        explanation.most_votes(|vote| which(analysis.observation(vote), analysis.symptom(vote).kind))
     };
     match trouble.part {
         PartKind::Place(_) => Pattern::Place,

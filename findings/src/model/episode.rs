@@ -64,7 +64,8 @@ impl Scan<'_> {
         }
         let signature = |victim: &Victim| evidence.symptoms[victim.symptom].error.signature;
         let may_be_own = |victim: &Victim| {
-            evidence.is_a_beginners(victim) && evidence.observation(victim).caused_by != CausedBy::Machine
+            evidence.is_a_beginners(&evidence.symptoms[victim.symptom])
+                && evidence.observation(victim).caused_by != CausedBy::Machine
         };
         let borne_out: FxHashSet<_> =
             victims.iter().filter(|it| it.is_cited() && !may_be_own(it)).map(signature).collect();

@@ -110,12 +110,8 @@ impl Ledger {
             groups[run].iter().for_each(|&group| trials[group as usize].add(&own, 1.0));
             all_trials.add(&own, 1.0);
         }
-        let spares_the_hour = symptoms.iter().map(|symptom| {
-            let observation = &evidence.scope.observations[symptom.observation];
-            symptom.is_repeat_anywhere
-                && !evidence.voices.is_beginner(observation.user(), observation.began())
-        });
-        let spares_the_hour = spares_the_hour.collect();
+        let spares_the_hour =
+            symptoms.iter().map(|it| it.is_repeat_anywhere && !evidence.is_a_beginners(it)).collect();
         Self { groups, tallies, trials, all_trials, failures: vec![0.0; tally_ids.len()], spares_the_hour }
     }
 

@@ -103,8 +103,8 @@ impl<'a> Evidence<'a> {
         self.observation(victim).touches().len() == 1
     }
 
-    pub fn is_a_beginners(&self, victim: &Victim) -> bool {
-        let observation = self.observation(victim);
+    pub fn is_a_beginners(&self, symptom: &Symptom) -> bool {
+        let observation = &self.scope.observations[symptom.observation];
         self.voices.is_beginner(observation.user(), observation.began())
     }
 

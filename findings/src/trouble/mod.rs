@@ -49,6 +49,10 @@ impl Explanation {
     pub fn votes(&self) -> impl DoubleEndedIterator<Item = &Victim> + Clone {
         self.cited().filter(|victim| victim.voice.is_some())
     }
+
+    pub fn most_votes(&self, which: impl Fn(&Victim) -> bool) -> bool {
+        2 * self.votes().filter(|victim| which(victim)).count() > self.votes().count()
+    }
 }
 
 impl<'a> Analysis<'a> {

@@ -76,18 +76,15 @@ impl Analysis<'_> {
     /// How much surer a suspect must be, because its victims may be jobs' own mistakes that fell unevenly.
     fn doubt(&self, explanation: &Explanation) -> Option<f64> {
         let (evidence, episode) = (self.evidence, &explanation.episode);
-        let most = |which: &dyn Fn(&Victim) -> bool| {
-            2 * explanation.votes().filter(|victim| which(victim)).count() > explanation.votes().count()
-        };
         let is_named = |victim: &Victim| {
             evidence.is_on_one_node(victim) && self.symptom(victim).kind != Kind::Unexplained
         };
         if episode.is_relapse || !matches!(evidence.parts[episode.part].kind, PartKind::Node(_)) {
             None
         } else if episode.mode == Mode::AtLaunch {
-            let of_beginners = most(&|victim| evidence.is_a_beginners(victim));
+            let of_beginners = explanation.most_votes(|victim| evidence.is_a_beginners(self.symptom(victim)));
             (of_beginners || !episode.is_black_hole).then_some(AMONG_MISTAKES)
-        } else if most(&is_named) {
+        } else if explanation.most_votes(is_named) {
             None
         } else {
             Some(WITHOUT_LOGS * (evidence.unexplained_share - USUALLY_UNEXPLAINED).max(0.0))
