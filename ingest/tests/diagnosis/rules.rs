@@ -120,7 +120,28 @@ fn a_limit_that_jobs_inherit_from_the_nodes_daemon_may_be_the_nodes_fault() {
         ("OSError: [Errno 24] Too many open files", CausedBy::Either),
         ("libgomp: Thread creation failed: Resource temporarily unavailable", CausedBy::Either),
         ("OSError: [Errno 122] Disk quota exceeded", CausedBy::Job),
+        ("Licensed number of users already reached.", CausedBy::Job),
     ] {
         assert_eq!(log(line).diagnose().cause.unwrap().caused_by, caused_by, "{line}");
+    }
+}
+
+#[test]
+fn what_can_cause_an_error_is_read_from_its_reason_and_not_from_its_wrapper() {
+    let cannot_open = "forrtl: severe (30): open failure, unit 9, file /w/in.dat";
+    for (text, caused_by) in [
+        (format!("forrtl: Cannot send after transport endpoint shutdown\n{cannot_open}"), CausedBy::Machine),
+        (format!("forrtl: Stale file handle\n{cannot_open}"), CausedBy::Machine),
+        (format!("forrtl: Disk quota exceeded\n{cannot_open}"), CausedBy::Job),
+        (cannot_open.into(), CausedBy::Either),
+        ("Error in m[, 9] : subscript out of bounds\nExecution halted".into(), CausedBy::Job),
+        ("Error in readRDS(f) : error reading from connection\nExecution halted".into(), CausedBy::Either),
+        ("Caught signal 7 (Bus error: nonexistent physical address)".into(), CausedBy::Either),
+        (
+            "Caught signal 7 (Bus error: Hardware memory error consumed on a machine check)".into(),
+            CausedBy::Machine,
+        ),
+    ] {
+        assert_eq!(log(&text).diagnose().cause.unwrap().caused_by, caused_by, "{text}");
     }
 }
