@@ -103,6 +103,17 @@ impl<'a> Evidence<'a> {
         self.observation(victim).touches().len() == 1
     }
 
+    /// The node that it names for being at fault. Either end of a link may be named, and so may a job's first node.
+    pub fn singles_out(&self, symptom: &Symptom) -> Option<usize> {
+        let observation = &self.scope.observations[symptom.observation];
+        let head = observation.failed_run().and_then(|failed| failed.failure.head);
+        observation.origin.only().filter(|&node| match symptom.kind {
+            Kind::Hardware => true,
+            Kind::Network => false,
+            _ => Some(node) != head,
+        })
+    }
+
     pub fn is_a_beginners(&self, symptom: &Symptom) -> bool {
         let observation = &self.scope.observations[symptom.observation];
         self.voices.is_beginner(observation.user(), observation.began())

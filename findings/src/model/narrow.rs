@@ -105,7 +105,8 @@ pub fn nodes_at_fault(evidence: &Evidence, episode: &Episode, timeline: &Timelin
                 .iter()
                 .for_each(|other| _ = open.entry(other).and_modify(|open| open.victim_count -= 1.0));
             if let Some(run) = symptom(victim).run
-                && symptom(victim).kind == Kind::Hardware
+                && (symptom(victim).kind == Kind::Hardware
+                    || (mode == Mode::AtLaunch && evidence.singles_out(symptom(victim)).is_some()))
             {
                 let inside = |nodes: &NodeSet| nodes.shared_with(&part.nodes).max(1) as f64;
                 named_gain += (inside(&scope.runs[run].nodes) / inside(suspects(victim))).ln();

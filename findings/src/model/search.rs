@@ -220,7 +220,9 @@ impl<'a> Search<'a> {
 
     fn accept(&mut self, explanation: Explanation, candidates: &mut Vec<Episode>) {
         let part = explanation.episode.part;
-        let is_new = !self.contested.lead_back(&explanation, &self.explanations);
+        // A group whose likeliest node is known to be bad accuses the others of nothing.
+        let is_known = explanation.nodes.len() > 1 && self.sure_nodes.contains(&part);
+        let is_new = !is_known && !self.contested.lead_back(&explanation, &self.explanations);
         let is_sure = is_new && explanation.log_odds >= BEYOND_DOUBT;
         for Victim { symptom, .. } in explanation.episode.cited() {
             if let Some(holder) = self.contested.close(*symptom).filter(|_| is_sure) {

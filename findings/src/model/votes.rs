@@ -65,7 +65,7 @@ pub fn of<'a>(
         if is_explained[index] {
             continue;
         }
-        let weight = symptom.run.map_or(1.0, |run| evidence.weight(part, run));
+        let weight = symptom.run.map_or(1.0, |run| weight(evidence, part, symptom, run));
         let repeated = bursts.repeated(&evidence.voices, observation, symptom.kind, None, votes.len());
         let repeats = repeated.map(|vote| {
             let vote = &mut votes[vote];
@@ -97,6 +97,17 @@ pub fn of<'a>(
         });
     }
     votes
+}
+
+/// No cap limits the machine's own errors. So where a lost file system kills an array, the place into which it was
+/// packed must count its tasks as the whole cluster does, or it would seem the worse of the two.
+fn weight(evidence: &Evidence, part: &Part, symptom: &Symptom, run: usize) -> f64 {
+    let is_of_a_service = symptom.kind != Kind::Hardware
+        && evidence.scope.observations[symptom.observation].caused_by == CausedBy::Machine;
+    match part.kind {
+        PartKind::Place(_) | PartKind::Change(_) if is_of_a_service => evidence.trial_shares[run].into(),
+        _ => evidence.weight(part, run),
+    }
 }
 
 /// How much likelier a failure is to name the nodes that it does, if this part is at fault.

@@ -15,48 +15,7 @@ const SAME_ONSET: Time = 4 * DAY;
 
 impl Analysis<'_> {
     pub(super) fn join(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
-        self.join_same(self.join_spreading(self.join_places(troubles)))
-    }
-
-    /// Places that fail alike at one time, and together hold most of the nodes at work, have met an outage. Where
-    /// the work crowds into one of them, each seems worse than the whole cluster.
-    fn join_places(&self, troubles: Vec<Trouble>) -> Vec<Trouble> {
-        let (mut places, mut joined): (Vec<_>, Vec<_>) =
-            troubles.into_iter().partition(|trouble| matches!(trouble.part, PartKind::Place(_)));
-        while !places.is_empty() {
-            let mut strongest = places.remove(0);
-            let (error, stretch) =
-                (self.commonest_error(&strongest), self.stretch(&strongest.explanations[0]));
-            let is_alike = |other: &Trouble| {
-                let theirs = self.stretch(&other.explanations[0]);
-                other.part != strongest.part
-                    && self.commonest_error(other) == error
-                    && theirs.start.abs_diff(stretch.start) <= DAY.unsigned_abs()
-                    && overlap(&theirs, &stretch)
-            };
-            let alike = places.iter().filter(|other| is_alike(other));
-            let others: NodeSet = alike.flat_map(|other| other.nodes.iter()).collect();
-            if strongest.standing == Sureness::Likely
-                && !others.is_empty()
-                && 2 * (strongest.nodes.len() + others.len()) > self.nodes_at_work(&stretch)
-            {
-                let alike = places.extract_if(.., |other| is_alike(other)).collect_vec();
-                strongest.explanations.extend(alike.into_iter().flat_map(|other| other.explanations));
-                strongest.nodes = (0..self.scope.node_count()).collect();
-                (strongest.part, strongest.standing) = (PartKind::Cluster, Sureness::Incident);
-            }
-            joined.push(strongest);
-        }
-        joined
-    }
-
-    fn nodes_at_work(&self, stretch: &Range<Time>) -> usize {
-        let runs = self
-            .scope
-            .runs
-            .iter()
-            .filter(|run| run.times.began <= stretch.end && run.times.ended >= stretch.start);
-        runs.flat_map(|run| run.nodes.iter()).unique().count()
+        self.join_same(self.join_spreading(troubles))
     }
 
     fn commonest_error(&self, trouble: &Trouble) -> Option<Error> {

@@ -1,5 +1,6 @@
 //! Gathers explanations into troubles, each of which may become a finding or an incident.
 
+mod bystanders;
 mod ending;
 mod joining;
 mod verdict;
@@ -64,12 +65,14 @@ impl<'a> Analysis<'a> {
             let part = evidence.parts[explanation.episode.part].kind.clone();
             let is_everywhere =
                 part == PartKind::Cluster && 2 * explanation.nodes.len() >= scope.node_count();
-            let standing =
-                match analysis.is_likely(&explanation, Time::MAX) && analysis.can_be_shown(&explanation) {
-                    true if is_everywhere => Sureness::Incident,
-                    true => Sureness::Likely,
-                    false => Sureness::Possible,
-                };
+            let is_likely = analysis.is_likely(&explanation, Time::MAX)
+                && analysis.can_be_shown(&explanation)
+                && !analysis.is_a_bystander(&explanation);
+            let standing = match is_likely {
+                true if is_everywhere => Sureness::Incident,
+                true => Sureness::Likely,
+                false => Sureness::Possible,
+            };
             Trouble { part, nodes: explanation.nodes.clone(), explanations: vec![explanation], standing }
         });
         let troubles = analysis.join(troubles.collect());

@@ -26,7 +26,7 @@ const SUSPECT: Bar = Bar { log_odds: 1.75, excess: 0.55, coverage: 0.0 };
 /// Three hardware errors are worth a look once the fault is likelier than not.
 const LOUD_SUSPECT: Bar = Bar { log_odds: 0.5, ..SUSPECT };
 const OFFENDER: Bar = Bar { log_odds: 4.5, excess: 0.7, coverage: 0.9 };
-/// For a node that only ever failed in company, where a neighbour's luck can frame it, or for one or two users
+/// For a node that failed almost only in company, where a neighbour's luck can frame it, or for one or two users
 /// with errors of their own, such as arrays that outrun their inputs.
 const EASILY_FRAMED: Bar = Bar { log_odds: 9.0, coverage: 0.99, ..OFFENDER };
 /// For a region or an incident.
@@ -39,6 +39,8 @@ const AMONG_MISTAKES: f64 = 2.5;
 const WITHOUT_LOGS: f64 = 6.0;
 const USUALLY_UNEXPLAINED: f64 = 0.1;
 
+/// One error that names a node may be chance, and does not make it the culprit of those that name none.
+const NAMED: usize = 2;
 /// So many voices that report one kind of error are no coincidence.
 const AGREEING: usize = 3;
 /// The votes that it takes to accuse a few nodes together, and many where only the votes say which.
@@ -107,7 +109,8 @@ impl Analysis<'_> {
     }
 
     fn offenders_bar(&self, explanation: &Explanation) -> Bar {
-        let is_named = explanation.votes().any(|victim| self.evidence.is_on_one_node(victim));
+        let is_named =
+            explanation.votes().filter(|victim| self.evidence.is_on_one_node(victim)).count() >= NAMED;
         let said = explanation.votes().map(|victim| (self.symptom(victim).error.signature, victim.voice));
         let is_borne_out = said.clone().map(|it| it.1).unique().count() >= AGREEING
             || !said.unique().map(|it| it.0).all_unique()

@@ -1,8 +1,9 @@
 //! Nodes that kill jobs as they start, and the blame of their victims.
 
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use rapsheet_findings::Pattern;
 use rapsheet_ingest::blame::Blame::{System, User};
+use rapsheet_ingest::diagnosis::Domain;
 use rapsheet_ingest::job::EventKind::Cleared;
 
 use crate::cluster::*;
@@ -140,7 +141,32 @@ fn another_users_chance_failure_is_no_second_word_against_it() {
         let job = Job::on(&node, 1, END + f64::from(task) / 100.0).lasting(0.1);
         if job.uses("n05") { job.dying(missing("staged data")) } else { job }
     }));
-    assert_says(&cluster.check(&["suspect n05"]).findings[0].reason, "rests on one user's logs");
+    let reason = &cluster.check(&["suspect n05"]).findings[0].reason;
+    assert_says(reason, "jobs of 2 users");
+    assert_says(reason, "The second user's failures may have another cause. This rests on one user's logs");
+}
+
+#[test]
+fn victims_whose_logs_were_lost_frame_no_neighbour_of_the_node_that_the_others_name() {
+    let mut cluster = campus();
+    cluster.run(cluster.routine(0..10, 2));
+    let pairs = [["n04", "n05"], ["n12", "n13"]];
+    cluster.run(
+        cluster.routine(10..11, 2).into_iter().filter(|job| !pairs.iter().any(|pair| job.uses(pair[1]))),
+    );
+    cluster.run(iproduct!(pairs, 0..60).map(|(pair, nth)| {
+        let job = Job::on(pair[1], nth % 11, END + nth as f64 / 4.0);
+        match nth % 5 {
+            0 => job.across(&pair).dying(silent()),
+            1 | 2 => {
+                job.across(&pair).dying(Error::new("Memory cannot be locked", Domain::Setup, &pair[1..]))
+            }
+            // The fault spares jobs of one node.
+            _ => job.lasting(0.2),
+        }
+    }));
+    let accused = cluster.verdicts(&cluster.assess().findings).into_iter().sorted().collect_vec();
+    assert_eq!(accused, ["offender n05", "offender n13"]);
 }
 
 #[test]

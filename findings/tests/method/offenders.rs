@@ -245,3 +245,15 @@ fn an_error_that_the_first_node_always_prints_does_not_accuse_it() {
     cluster.run(jobs);
     cluster.check(&["offender n31"]);
 }
+
+#[test]
+fn one_error_of_its_own_does_not_exclude_a_node_for_those_of_its_company() {
+    let mut cluster = Cluster::of(64);
+    cluster.run(cluster.routine(0..20, 4));
+    let job = |user: usize| {
+        let nodes = [10 + user, 20 + user, 30 + user, 5].map(|node| format!("n{node:02}"));
+        Job::on("", user, 20.0 * DAY + 24.0 * user as f64).across(&nodes).lasting(4.0)
+    };
+    cluster.run([job(0).failing(ecc("n05")), job(1).failing(silent()), job(2).failing(silent())]);
+    cluster.check(&[]);
+}

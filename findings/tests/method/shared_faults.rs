@@ -157,3 +157,19 @@ fn a_node_whose_jobs_die_only_during_an_outage_is_part_of_it_until_it_outlasts_i
     cluster.run((6..12).map(|user| victim(user, 10.0 * DAY + 4.0)));
     cluster.check(&["offender n05"]);
 }
+
+#[test]
+fn the_few_nodes_that_logs_name_at_launch_are_not_lost_in_their_chassis() {
+    let names =
+        iproduct!(0..3, 0..16, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
+    let mut cluster = Cluster::named(names.collect());
+    cluster.run(cluster.routine(0..10, 16));
+    let chassis = cluster.nodes[64..128].to_vec();
+    let updated = chassis.iter().skip(5).step_by(16).cloned().collect_vec();
+    cluster.run((0..12).map(|user| {
+        let error = Error::new("Memory cannot be locked", Domain::Setup, &[&updated[user % 4]]);
+        Job::on("", user, 10.0 * DAY + user as f64).across(&chassis[user % 4 * 16..][..16]).dying(error)
+    }));
+    let accused = cluster.verdicts(&cluster.assess().findings).into_iter().sorted().collect_vec();
+    assert_eq!(accused, updated.iter().map(|node| format!("offender {node}")).sorted().collect_vec());
+}
