@@ -15,6 +15,8 @@ use crate::scope::Scope;
 const MANY_USERS: usize = 8;
 /// A user whose share of lost jobs is under this part of the typical victim's only had bad luck.
 const BAD_LUCK: f64 = 0.25;
+/// Elsewhere, launches must die alike on this many times as many nodes as they pass on.
+const MOSTLY: usize = 2;
 /// Fewer other nodes may be bad too.
 const OTHER_NODES: usize = 3;
 
@@ -25,7 +27,11 @@ pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
         || match part.kind {
             PartKind::Cluster => are_too_few(scope, episode.mode, &victims),
             // A broken environment shows at launch.
-            _ => episode.mode == Mode::AtLaunch && fail_wherever_they_start(scope, part, &victims),
+            _ => {
+                episode.mode == Mode::AtLaunch
+                    && (fail_wherever_they_start(scope, part, &victims)
+                        || others_fail_too(scope, part, &victims))
+            }
         }
 }
 
@@ -105,17 +111,33 @@ fn fail_wherever_they_start(scope: &Scope, part: &Part, victims: &[&Observation]
     let users: FxHashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
     let by_user = runs_among(scope, victims).filter(|(user, _)| users.contains(user)).into_group_map();
     let signatures: FxHashSet<_> = victims.iter().map(|victim| victim.signature).collect();
-    let died_alike = |run: &&Run| {
-        run.times.duration() <= LAUNCH
-            && run.failure.as_ref().is_some_and(|it| signatures.contains(&it.signature))
-    };
     // For each user who did no better elsewhere: where else they failed.
     let elsewhere = users.iter().filter_map(|user| {
         let runs = by_user.get(user)?.iter().copied().filter(|run| run.nodes.shared_with(&part.nodes) == 0);
-        let failed: FxHashSet<_> = runs.clone().filter(died_alike).map(|run| &run.nodes).collect();
+        let failed: FxHashSet<_> =
+            runs.clone().filter(|run| died_of(run, &signatures)).map(|run| &run.nodes).collect();
         (failed.len() > runs.filter(|run| run.passed()).map(|run| &run.nodes).unique().count())
             .then_some(failed)
     });
     let elsewhere = elsewhere.collect_vec();
     2 * elsewhere.len() > users.len() && elsewhere.iter().flatten().unique().count() >= OTHER_NODES
+}
+
+/// Whether launches elsewhere mostly died alike. In an outage the node that is free first gets
+/// job after job, like a black hole.
+fn others_fail_too(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {
+    let signatures = victims.iter().map(|victim| victim.signature).collect();
+    let elsewhere = runs_among(scope, victims).filter(|(_, run)| run.nodes.shared_with(&part.nodes) == 0);
+    let (died, rest): (Vec<_>, Vec<_>) = elsewhere.partition(|(_, run)| died_of(run, &signatures));
+    let failed_on = died.iter().map(|(_, run)| &run.nodes).unique().count();
+    let passed_on = rest.iter().filter(|(_, run)| run.passed()).map(|(_, run)| &run.nodes).unique().count();
+    // Jobs die without a message at any time, and those that live are not known until they end.
+    let has_message = |run: &Run| run.failure.as_ref().is_some_and(|it| it.domain != Domain::Unknown);
+    let are_users_agreed = !died.iter().filter(|(_, run)| has_message(run)).map(|(user, _)| user).all_equal();
+    are_users_agreed && failed_on >= OTHER_NODES && failed_on > MOSTLY * passed_on
+}
+
+fn died_of(run: &Run, signatures: &FxHashSet<usize>) -> bool {
+    run.times.duration() <= LAUNCH
+        && run.failure.as_ref().is_some_and(|it| signatures.contains(&it.signature))
 }

@@ -166,10 +166,23 @@ fn the_few_nodes_that_logs_name_at_launch_are_not_lost_in_their_chassis() {
     cluster.run(cluster.routine(0..10, 16));
     let chassis = cluster.nodes[64..128].to_vec();
     let updated = chassis.iter().skip(5).step_by(16).cloned().collect_vec();
-    cluster.run((0..12).map(|user| {
-        let error = Error::new("Memory cannot be locked", Domain::Setup, &[&updated[user % 4]]);
-        Job::on("", user, 10.0 * DAY + user as f64).across(&chassis[user % 4 * 16..][..16]).dying(error)
+    cluster.run((0..16).map(|nth| {
+        let error = Error::new("Memory cannot be locked", Domain::Setup, &[&updated[nth % 4]]);
+        Job::on("", nth % 11, 10.0 * DAY + nth as f64).across(&chassis[nth % 4 * 16..][..16]).dying(error)
     }));
+    let elsewhere = cluster.routine(10..11, 16).into_iter();
+    cluster.run(elsewhere.filter(|job| !updated.iter().any(|node| job.uses(node))));
     let accused = cluster.verdicts(&cluster.assess().findings).into_iter().sorted().collect_vec();
     assert_eq!(accused, updated.iter().map(|node| format!("offender {node}")).sorted().collect_vec());
+}
+
+#[test]
+fn the_node_that_gets_most_launches_in_an_outage_is_no_black_hole() {
+    let mut cluster = campus();
+    cluster.run((0..12).map(|nth| {
+        let node = if nth % 2 == 0 { "n05".into() } else { format!("n{}", 10 + nth) };
+        let error = if nth % 4 == 3 { silent() } else { missing("answer from the registry") };
+        Job::on(&node, nth, 10.0 * DAY + nth as f64 / 6.0).dying(error)
+    }));
+    cluster.check(&[]);
 }
