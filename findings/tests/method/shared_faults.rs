@@ -159,21 +159,21 @@ fn a_node_whose_jobs_die_only_during_an_outage_is_part_of_it_until_it_outlasts_i
 }
 
 #[test]
-fn the_few_nodes_that_logs_name_at_launch_are_not_lost_in_their_chassis() {
+fn the_few_nodes_that_logs_name_at_launch_do_not_make_their_chassis_a_region() {
     let names =
         iproduct!(0..3, 0..16, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
     let mut cluster = Cluster::named(names.collect());
-    cluster.run(cluster.routine(0..10, 16));
+    cluster.run(cluster.routine(0..10, 8));
     let chassis = cluster.nodes[64..128].to_vec();
-    let updated = chassis.iter().skip(5).step_by(16).cloned().collect_vec();
+    let updated = chassis.iter().skip(5).step_by(8).cloned().collect_vec();
     cluster.run((0..16).map(|nth| {
-        let error = Error::new("Memory cannot be locked", Domain::Setup, &[&updated[nth % 4]]);
-        Job::on("", nth % 11, 10.0 * DAY + nth as f64).across(&chassis[nth % 4 * 16..][..16]).dying(error)
+        let error = Error::new("Memory cannot be locked", Domain::Setup, &[&updated[nth % 8]]);
+        Job::on("", nth % 11, 10.0 * DAY + nth as f64).across(&chassis[nth % 8 * 8..][..8]).dying(error)
     }));
-    let elsewhere = cluster.routine(10..11, 16).into_iter();
-    cluster.run(elsewhere.filter(|job| !updated.iter().any(|node| job.uses(node))));
-    let accused = cluster.verdicts(&cluster.assess().findings).into_iter().sorted().collect_vec();
-    assert_eq!(accused, updated.iter().map(|node| format!("offender {node}")).sorted().collect_vec());
+    let others = [&cluster.nodes[..64], &cluster.nodes[128..]].concat();
+    let elsewhere = Cluster::named(others).routine(10..11, 8);
+    cluster.run(elsewhere);
+    cluster.check(&[]);
 }
 
 #[test]
