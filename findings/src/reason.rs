@@ -36,10 +36,11 @@ pub fn of(
         if case.mode == Mode::AtLaunch { case.at_launch() } else { case.while_running(explanations) };
 
     if finding.verdict == Verdict::Suspect && analysis.rests_on_one_user(trouble, explanations) {
-        if observations.iter().filter_map(|observation| observation.user()).unique().count() > 1 {
+        let is_unproven = observations.iter().any(|observation| observation.is_unproven());
+        if !is_unproven && !observations.iter().filter_map(|observation| observation.user()).all_equal() {
             reason += " The second user's failures may have another cause.";
         }
-        reason += if observations.iter().any(|observation| observation.is_unproven()) {
+        reason += if is_unproven {
             " This rests on syslog lines that any user could have written, so it is only a suspect until a \
              proven line, the scheduler or the logs of two users' jobs agree."
         } else {

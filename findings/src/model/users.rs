@@ -1,4 +1,5 @@
-//! Whether an episode is really that of some users: a group whose shared environment is broken, or a workshop.
+//! Whether an episode's victims would have died anywhere: a group whose shared environment is broken, a workshop,
+//! or everybody in an outage.
 
 use itertools::Itertools;
 use rapsheet_ingest::blame::CausedBy;
@@ -123,8 +124,8 @@ fn fail_wherever_they_start(scope: &Scope, part: &Part, victims: &[&Observation]
     2 * elsewhere.len() > users.len() && elsewhere.iter().flatten().unique().count() >= OTHER_NODES
 }
 
-/// Whether launches elsewhere mostly died alike. In an outage the node that is free first gets
-/// job after job, like a black hole.
+/// Whether launches elsewhere mostly died alike. In an outage the node that is free first gets job after job,
+/// like a black hole.
 fn others_fail_too(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {
     let signatures = victims.iter().map(|victim| victim.signature).collect();
     let elsewhere = runs_among(scope, victims).filter(|(_, run)| run.nodes.shared_with(&part.nodes) == 0);

@@ -7,8 +7,8 @@ use crate::history::DAY;
 use crate::model::{Explanation, Kind, PartKind};
 
 impl Analysis<'_> {
-    /// Whether most of a node's victims have no message and also ran on one other node, which the logs of as many
-    /// of their shared jobs named in those days.
+    /// Whether a node is not named itself, and most of its victims have no message and also ran on one other node,
+    /// which the logs of as many of their shared jobs named in those days.
     pub(super) fn is_a_bystander(&self, explanation: &Explanation) -> bool {
         let (evidence, stretch) = (self.evidence, self.stretch(explanation));
         let PartKind::Node(node) = evidence.parts[explanation.episode.part].kind else { return false };
@@ -25,6 +25,7 @@ impl Analysis<'_> {
         let company = unexplained.flat_map(|victim| self.observation(victim).touches().iter());
         let votes = explanation.votes().count();
         let mut shared = company.filter(|&other| other != node).counts().into_iter();
-        shared.any(|(other, victims)| 2 * victims > votes && times_named(other) >= victims)
+        !self.is_named(explanation)
+            && shared.any(|(other, victims)| 2 * victims > votes && times_named(other) >= victims)
     }
 }

@@ -108,14 +108,17 @@ impl Analysis<'_> {
         }
     }
 
+    /// Whether errors have arisen on its node alone.
+    pub(super) fn is_named(&self, explanation: &Explanation) -> bool {
+        explanation.votes().filter(|victim| self.evidence.is_on_one_node(victim)).count() >= NAMED
+    }
+
     fn offenders_bar(&self, explanation: &Explanation) -> Bar {
-        let is_named =
-            explanation.votes().filter(|victim| self.evidence.is_on_one_node(victim)).count() >= NAMED;
         let said = explanation.votes().map(|victim| (self.symptom(victim).error.signature, victim.voice));
         let is_borne_out = said.clone().map(|it| it.1).unique().count() >= AGREEING
             || !said.unique().map(|it| it.0).all_unique()
             || explanation.votes().any(|victim| self.symptom(victim).kind == Kind::Hardware);
-        if is_named && is_borne_out { OFFENDER } else { EASILY_FRAMED }
+        if self.is_named(explanation) && is_borne_out { OFFENDER } else { EASILY_FRAMED }
     }
 
     /// Short of an offender's odds, the plain count that its reason will quote must speak against it too.
