@@ -257,3 +257,20 @@ fn one_error_of_its_own_does_not_exclude_a_node_for_those_of_its_company() {
     cluster.run([job(0).failing(ecc("n05")), job(1).failing(silent()), job(2).failing(silent())]);
     cluster.check(&[]);
 }
+
+#[test]
+fn a_node_that_logs_name_is_no_bystander_of_a_worse_one_in_its_jobs() {
+    let mut cluster = Cluster::of(96);
+    cluster.run(cluster.routine(0..30, 4));
+    cluster.run((0..40).map(|nth| {
+        let job = Job::on("", nth % 11, 10.0 * DAY + 12.0 * nth as f64).lasting(4.0);
+        let (with_n05, without) = (["n01", "n05", "n09", "n20"], ["n02", "n09", "n10", "n21"]);
+        match nth % 10 {
+            0 => job.across(&with_n05).failing(segfault("n05")),
+            1 | 4 | 6 => job.across(&with_n05).failing(ecc("n09")),
+            2 | 5 => job.across(&with_n05).failing(silent()),
+            _ => job.across(&without),
+        }
+    }));
+    cluster.check(&["offender n09", "offender n05"]);
+}

@@ -22,6 +22,12 @@ fn bad_switch() -> Cluster {
     cluster
 }
 
+/// Four nodes in each slot, with names that say where they are.
+fn in_chassis(count: usize, slots: usize) -> Cluster {
+    let names = iproduct!(0..count, 0..slots, 0..4);
+    Cluster::named(names.map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}")).collect())
+}
+
 #[test]
 fn a_bad_switch_is_one_finding() {
     let [finding] = &bad_switch().assess().findings[..] else { panic!("not one finding") };
@@ -98,9 +104,7 @@ fn an_outage_that_spares_a_large_array_is_still_found() {
 
 #[test]
 fn nodes_of_a_chassis_that_go_down_together_are_a_region_of_those_nodes() {
-    let names =
-        iproduct!(0..3, 0..16, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
-    let mut cluster = Cluster::named(names.collect());
+    let mut cluster = in_chassis(3, 16);
     cluster.run(cluster.routine(0..15, 1));
     let on_one_feed = (0..6).map(|slot| format!("c0-0c1s{slot}n0")).collect_vec();
     let spared = cluster.nodes.iter().filter(|node| !on_one_feed.contains(node)).enumerate();
@@ -130,9 +134,7 @@ fn a_node_that_a_rollout_hits_hardest_is_part_of_its_region() {
 
 #[test]
 fn an_outage_is_one_incident_although_the_work_crowds_into_one_chassis() {
-    let names =
-        iproduct!(0..4, 0..4, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
-    let mut cluster = Cluster::named(names.collect());
+    let mut cluster = in_chassis(4, 4);
     let stale = Error::new("Stale file handle", Domain::Storage, &[]);
     let jobs = (0..240).map(|nth| {
         let node = &cluster.nodes[if nth % 4 > 0 { nth * 7 / 4 % 16 } else { 16 + nth * 7 / 4 % 32 }];
@@ -160,9 +162,7 @@ fn a_node_whose_jobs_die_only_during_an_outage_is_part_of_it_until_it_outlasts_i
 
 #[test]
 fn the_few_nodes_that_logs_name_at_launch_do_not_make_their_chassis_a_region() {
-    let names =
-        iproduct!(0..3, 0..16, 0..4).map(|(chassis, slot, node)| format!("c0-0c{chassis}s{slot}n{node}"));
-    let mut cluster = Cluster::named(names.collect());
+    let mut cluster = in_chassis(3, 16);
     cluster.run(cluster.routine(0..10, 8));
     let chassis = cluster.nodes[64..128].to_vec();
     let updated = chassis.iter().skip(5).step_by(8).cloned().collect_vec();
