@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::parts::Part;
 use super::{Episode, Evidence, LAUNCH, Mode, PartKind};
+use crate::NodeSet;
 use crate::history::{DAY, Run};
 use crate::observation::Observation;
 use crate::scope::Scope;
@@ -28,11 +29,7 @@ pub fn explain_it(evidence: &Evidence, episode: &Episode) -> bool {
         || match part.kind {
             PartKind::Cluster => are_too_few(scope, episode.mode, &victims),
             // A broken environment shows at launch.
-            _ => {
-                episode.mode == Mode::AtLaunch
-                    && (fail_wherever_they_start(scope, part, &victims)
-                        || others_fail_too(scope, part, &victims))
-            }
+            _ => episode.mode == Mode::AtLaunch && die_elsewhere_too(scope, part, &victims),
         }
 }
 
@@ -108,37 +105,54 @@ fn is_a_mistake(run: &Run) -> bool {
     failure.is_some_and(|it| it.caused_by == CausedBy::Job && it.domain != Domain::Cancelled)
 }
 
-fn fail_wherever_they_start(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {
-    let users: FxHashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
-    let by_user = runs_among(scope, victims).filter(|(user, _)| users.contains(user)).into_group_map();
+/// A run that began on other parts among the victims.
+struct Launch<'a> {
+    user: usize,
+    run: &'a Run,
+    died_alike: bool,
+}
+
+fn die_elsewhere_too(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {
     let signatures: FxHashSet<_> = victims.iter().map(|victim| victim.signature).collect();
+    let died_alike = |run: &Run| {
+        run.times.duration() <= LAUNCH
+            && run.failure.as_ref().is_some_and(|it| signatures.contains(&it.signature))
+    };
+    let elsewhere = runs_among(scope, victims).filter(|(_, run)| run.nodes.shared_with(&part.nodes) == 0);
+    let elsewhere =
+        elsewhere.map(|(user, run)| Launch { user, run, died_alike: died_alike(run) }).collect_vec();
+    fail_wherever_they_start(victims, &elsewhere) || others_fail_too(&elsewhere)
+}
+
+fn fail_wherever_they_start(victims: &[&Observation], elsewhere: &[Launch]) -> bool {
+    let users: FxHashSet<_> = victims.iter().filter_map(|victim| victim.user()).collect();
+    let by_user = elsewhere.iter().filter(|it| users.contains(&it.user)).into_group_map_by(|it| it.user);
     // For each user who did no better elsewhere: where else they failed.
-    let elsewhere = users.iter().filter_map(|user| {
-        let runs = by_user.get(user)?.iter().copied().filter(|run| run.nodes.shared_with(&part.nodes) == 0);
-        let failed: FxHashSet<_> =
-            runs.clone().filter(|run| died_of(run, &signatures)).map(|run| &run.nodes).collect();
-        (failed.len() > runs.filter(|run| run.passed()).map(|run| &run.nodes).unique().count())
-            .then_some(failed)
-    });
-    let elsewhere = elsewhere.collect_vec();
-    2 * elsewhere.len() > users.len() && elsewhere.iter().flatten().unique().count() >= OTHER_NODES
+    let failed =
+        by_user.into_values().map(allocations).filter(|(failed, passed)| failed.len() > passed.len());
+    let failed = failed.map(|(failed, _)| failed).collect_vec();
+    2 * failed.len() > users.len() && failed.iter().flatten().unique().count() >= OTHER_NODES
 }
 
 /// Whether launches elsewhere mostly died alike. In an outage the node that is free first gets job after job,
 /// like a black hole.
-fn others_fail_too(scope: &Scope, part: &Part, victims: &[&Observation]) -> bool {
-    let signatures = victims.iter().map(|victim| victim.signature).collect();
-    let elsewhere = runs_among(scope, victims).filter(|(_, run)| run.nodes.shared_with(&part.nodes) == 0);
-    let (died, rest): (Vec<_>, Vec<_>) = elsewhere.partition(|(_, run)| died_of(run, &signatures));
-    let failed_on = died.iter().map(|(_, run)| &run.nodes).unique().count();
-    let passed_on = rest.iter().filter(|(_, run)| run.passed()).map(|(_, run)| &run.nodes).unique().count();
+fn others_fail_too(elsewhere: &[Launch]) -> bool {
+    let (failed, passed) = allocations(elsewhere);
     // Jobs die without a message at any time, and those that live are not known until they end.
     let has_message = |run: &Run| run.failure.as_ref().is_some_and(|it| it.domain != Domain::Unknown);
-    let are_users_agreed = !died.iter().filter(|(_, run)| has_message(run)).map(|(user, _)| user).all_equal();
-    are_users_agreed && failed_on >= OTHER_NODES && failed_on > MOSTLY * passed_on
+    let with_message = elsewhere.iter().filter(|it| it.died_alike && has_message(it.run));
+    let are_users_agreed = !with_message.map(|it| it.user).all_equal();
+    are_users_agreed && failed.len() >= OTHER_NODES && failed.len() > MOSTLY * passed.len()
 }
 
-fn died_of(run: &Run, signatures: &FxHashSet<usize>) -> bool {
-    run.times.duration() <= LAUNCH
-        && run.failure.as_ref().is_some_and(|it| signatures.contains(&it.signature))
+/// Those in which launches died alike, and those in which they passed.
+fn allocations<'a>(
+    launches: impl IntoIterator<Item = &'a Launch<'a>>,
+) -> (FxHashSet<&'a NodeSet>, FxHashSet<&'a NodeSet>) {
+    let (mut failed, mut passed) = (FxHashSet::default(), FxHashSet::default());
+    for Launch { run, died_alike, .. } in launches {
+        failed.extend(died_alike.then_some(&run.nodes));
+        passed.extend(run.passed().then_some(&run.nodes));
+    }
+    (failed, passed)
 }

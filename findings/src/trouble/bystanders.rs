@@ -12,6 +12,9 @@ impl Analysis<'_> {
     pub(super) fn is_a_bystander(&self, explanation: &Explanation) -> bool {
         let (evidence, stretch) = (self.evidence, self.stretch(explanation));
         let PartKind::Node(node) = evidence.parts[explanation.episode.part].kind else { return false };
+        if self.is_named(explanation) {
+            return false;
+        }
         let times_named = |other: usize| {
             let symptoms = evidence.parts[other].symptoms.iter().map(|&it| &evidence.symptoms[it as usize]);
             let naming = symptoms.filter(|symptom| {
@@ -25,7 +28,6 @@ impl Analysis<'_> {
         let company = unexplained.flat_map(|victim| self.observation(victim).touches().iter());
         let votes = explanation.votes().count();
         let mut shared = company.filter(|&other| other != node).counts().into_iter();
-        !self.is_named(explanation)
-            && shared.any(|(other, victims)| 2 * victims > votes && times_named(other) >= victims)
+        shared.any(|(other, victims)| 2 * victims > votes && times_named(other) >= victims)
     }
 }
